@@ -1,0 +1,1 @@
+"""Classical data mining where the data already is."""

@@ -1,0 +1,1 @@
+"""Per topic: the public functions, their driver loops and their models."""

@@ -1,0 +1,19 @@
+"""Compiled loops: arrays in, arrays out.
+
+`kernels.kmeans` imports its module on first use, so `import dmsql` never loads the compiler.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dmsql.kernels import threads
+
+    __all__ = ["threads"]
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return importlib.import_module(f"{__name__}.{name}")

@@ -1,0 +1,1 @@
+"""Per topic: the queries and expressions whose width depends on the columns."""
