@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dmsql.kernels import threads
+    from dmsql.kernels import distances, threads
 
-    __all__ = ["threads"]
+    __all__ = ["distances", "threads"]
 else:
 
     def __getattr__(name: str) -> ModuleType:
