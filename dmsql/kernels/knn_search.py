@@ -1,0 +1,190 @@
+"""Exact nearest neighbours: a shortlist from float32 sketches, then the true distances."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from dmsql.kernels import distances, knn_shortlist, knn_tree, threads
+from dmsql.kernels.compiler import inlined, kernel
+from dmsql.kernels.distances import Floats, measure
+from dmsql.kernels.knn_shortlist import SQUARES, Ruler
+from dmsql.kernels.knn_tree import START, Integers, Sketches
+from dmsql.kernels.lanes import LANES
+
+R = TypeVar("R")
+
+_ROUNDING = 2.0**-24  # The most by which float32 changes a number, relative to it.
+_UNDERFLOW = 2.0**-56  # Covers differences whose squares float32 cannot hold.
+_TOP_EXPONENT = 40  # Of the largest sketch: far from underflow, and its square is still finite.
+_SLACK = 2.0**-8
+_PAIRS = 200  # Measured at a time.
+_FORMS = {
+    distances.MANHATTAN: knn_shortlist.SUM,
+    distances.CHEBYSHEV: knn_shortlist.LARGEST,
+    distances.MATCHING: knn_shortlist.SUM,
+    distances.JACCARD: knn_shortlist.SUM_OF_PRESENT,
+    distances.GOWER: knn_shortlist.SUM_OF_KNOWN,
+    distances.TAXONOMY: knn_shortlist.LARGEST,
+}
+
+
+class Found(NamedTuple):
+    """Query `rows[q]` has `points[ends[q] : ends[q + 1]]`, nearest first.
+
+    They include its k nearest and all that tie with the k-th, and may include a few more.
+    """
+
+    rows: Integers
+    ends: Integers
+    points: Integers
+    distances: Floats
+
+
+class Index:
+    """Embedded points, one a row, arranged for searching."""
+
+    def __init__(self, points: Floats, metric: int, numbers: int) -> None:
+        self._points, self._metric, self._numbers = points, metric, numbers
+        width = points.shape[1]
+        caps, self._scale = np.full(width, np.inf, np.float32), 1.0
+        if metric == distances.TAXONOMY:
+            caps[:], self._scale = np.arange(width, 0, -1), float(width)
+        elif metric in (distances.MATCHING, distances.JACCARD, distances.GOWER):
+            caps[numbers if metric == distances.GOWER else 0 :] = 1
+        else:
+            exponent = math.frexp(max(points.max(), -points.min()))[1]
+            self._scale = math.ldexp(1, min(_TOP_EXPONENT - exponent, 1000))
+        # Rounding grows with the distance from zero, so numbers are centred on a typical value.
+        sample = np.sort(points[:: len(points) // 64 + 1], axis=0)
+        middle = sample[np.isfinite(sample).sum(axis=0) // 2, np.arange(width)]
+        self._center = np.where(np.isinf(caps), np.nan_to_num(middle), 0.0)
+        stretch = 1 + _SLACK + 16 * (width + 4) * _ROUNDING
+        self._ruler = Ruler(_FORMS.get(metric, SQUARES), caps, stretch)
+        self._tree = knn_tree.build(self._sketch(points)[0])
+
+    def search(self, queries: Floats, k: int, use: Callable[[Found], R]) -> list[R]:
+        """Call `use` on the neighbours of one block of queries after another, in no set order."""
+        tree, k = self._tree, min(k, len(self._points))
+        sketches, margins = self._sketch(queries)
+        homes = np.empty(len(queries), np.int64)
+        threads.map_blocks(
+            lambda a, b: knn_tree.find_homes(tree, sketches[a:b], 2 * k, homes[a:b]),
+            len(queries),
+            16_384,
+        )
+        # Queries that are near each other need the same leaves.
+        order = _order_by(homes, tree.nodes, len(self._points))
+        room = max(len(self._points) + LANES, 1 << 20)  # One query always fits.
+
+        def search_rows(rows: Integers) -> list[R]:
+            ends, points = np.empty(len(rows) + 1, np.int64), np.empty(room, np.int64)
+            block = sketches.take(rows, axis=0), margins[rows], homes[rows]
+            if not knn_shortlist.shortlist(tree, self._ruler, *block, k, ends, points):
+                return [part for half in np.array_split(rows, 2) for part in search_rows(half)]
+            found = Found(rows, ends, points[: ends[-1]], np.empty(ends[-1]))
+            _measure_and_sort(self._metric, self._numbers, self._points, queries, found)
+            return [use(found)]
+
+        # Blocks are short enough for Ctrl-C to get through, and for every thread to have some.
+        batches = min(2**27 // self._points.size, 2048 // k, len(queries) // (8 * LANES), 64)
+        size = LANES * max(batches, 1)
+        blocks = threads.map_blocks(lambda a, b: search_rows(order[a:b]), len(queries), size)
+        return [part for block in blocks for part in block]
+
+    def _sketch(self, points: Floats) -> tuple[Sketches, Sketches]:
+        if self._metric == distances.JACCARD:
+            points = (points != 0).astype(np.float64)
+        sketches, margins = np.empty(points.shape, np.float32), np.empty(len(points), np.float32)
+        threads.map_blocks(
+            lambda a, b: _round(
+                self._ruler, self._center, self._scale, points[a:b], sketches[a:b], margins[a:b]
+            ),
+            len(points),
+            65_536,
+        )
+        return sketches, margins
+
+
+@kernel
+def _round(
+    ruler: Ruler, center: Floats, scale: float, points: Floats, out: Sketches, margins: Sketches
+) -> None:
+    """Sketch each point, and bound the absolute error of the rough distances from it.
+
+    Rounding moves q and p by at most u|q| and u|p|, and |p| <= |q| + d. So a rough distance is
+    within 2u|q| of d, apart from a relative error. It counts twice: for the k-th, and for a rival.
+    """
+    for row in range(len(points)):
+        length = 0.0
+        for axis in range(len(center)):
+            value = (points[row, axis] - center[axis]) * scale
+            out[row, axis] = value
+            length += abs(value) if value == value and ruler.caps[axis] == np.inf else 0.0
+        margin = 6 * _ROUNDING * length + _UNDERFLOW
+        if ruler.form == SQUARES:  # (d + m)² <= (1 + s)d² + (1 + 1/s)m² spares a square root.
+            margin *= margin * (1 + 1 / _SLACK)
+        elif ruler.form == knn_shortlist.SUM_OF_KNOWN:
+            margin *= len(center)
+        margins[row] = margin
+
+
+@kernel
+def _order_by(homes: Integers, nodes: Integers, points: int) -> Integers:
+    """A counting sort of the queries by where their homes lie in the tree."""
+    step = LANES // 2
+    starts = np.zeros(points // step + 2, np.int64)
+    for home in homes:
+        starts[nodes[home, START] // step + 1] += 1
+    for place in range(1, len(starts)):
+        starts[place] += starts[place - 1]
+    order = np.empty(len(homes), np.int64)
+    for query in range(len(homes)):
+        place = nodes[homes[query], START] // step
+        order[starts[place]] = query
+        starts[place] += 1
+    return order
+
+
+@kernel
+def _measure_and_sort(
+    metric: int, numbers: int, points: Floats, queries: Floats, found: Found
+) -> None:
+    rows, ends, listed, measured = found
+    width = points.shape[1]
+    block, origin = np.empty((width, _PAIRS)), np.zeros(width)
+    # All metrics but Jaccard see only differences, so one call can serve many queries.
+    alone = metric == distances.JACCARD
+    start = 0
+    for q in range(len(rows)):
+        row = rows[q]
+        for place in range(ends[q], ends[q + 1]):
+            point = listed[place]
+            for axis in range(width):
+                block[axis, place - start] = points[point, axis] - (
+                    0 if alone else queries[row, axis]
+                )
+            stop = place + 1
+            if stop - start == _PAIRS or stop == ends[q + 1 if alone else len(rows)]:
+                query = queries[row] if alone else origin
+                measure(metric, numbers, query, block, 0, measured[start:stop])
+                start = stop
+    for q in range(len(rows)):
+        _sort(measured, listed, ends[q], ends[q + 1])
+
+
+@inlined
+def _sort(keys: Floats, values: Integers, start: int, stop: int) -> None:
+    """Shell sort, which on the usual handful is an insertion sort."""
+    gap = 1
+    while 9 * gap < stop - start:
+        gap = 3 * gap + 1
+    while gap:
+        for place in range(start + gap, stop):
+            key, value = keys[place], values[place]
+            while place - gap >= start and keys[place - gap] > key:
+                keys[place], values[place] = keys[place - gap], values[place - gap]
+                place -= gap
+            keys[place], values[place] = key, value
+        gap //= 3
