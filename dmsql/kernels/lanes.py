@@ -48,6 +48,7 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
         typings = {
             1: lambda context, a: (result(*parameters), generate),
             2: lambda context, a, b: (result(*parameters), generate),
+            4: lambda context, a, b, c, d: (result(*parameters), generate),
         }
         return intrinsic(typings[len(parameters)])
 
@@ -157,6 +158,11 @@ def larger(builder: Any, a: Any, b: Any) -> Any:
 def smaller(builder: Any, a: Any, b: Any) -> Any:
     """The smaller of each pair, or `b` where either is NaN."""
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_operation(_LANES, _LANES, _LANES, _LANES, _LANES)
+def where_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
 @_operation(types.int64, _LANES, _LANES)
