@@ -16,3 +16,9 @@ def kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """A small step that is compiled into each kernel that calls it."""
     return cast(F, numba.njit(function, inline="always", error_model="numpy"))
+
+
+def leaf(function: F) -> F:
+    """A kernel that allocates nothing. It counts no references, so array views cost nothing."""
+    options = {"nogil": True, "cache": True, "error_model": "numpy", "_nrt": False}
+    return cast(F, numba.njit(function, forceinline=True, no_cfunc_wrapper=True, **options))
