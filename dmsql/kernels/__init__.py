@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dmsql.kernels import distances, threads
+    from dmsql.kernels import distances, hierarchical, threads
 
-    __all__ = ["distances", "threads"]
+    __all__ = ["distances", "hierarchical", "threads"]
 else:
 
     def __getattr__(name: str) -> ModuleType:

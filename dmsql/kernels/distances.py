@@ -9,9 +9,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.kernels import threads
 from dmsql.kernels.compiler import inlined, kernel
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, MATCHING, JACCARD, GOWER, TAXONOMY, HAVERSINE = range(9)
 CODES = {
@@ -29,6 +31,7 @@ CODES = {
 STRAIGHT_LINE = (EUCLIDEAN, COSINE, HAVERSINE)
 EARTH_RADIUS_KM = 6371.0088
 STRIP = 1024  # Points measured at a time, so that their running totals stay in the nearest cache.
+_CACHED_VALUES = 1 << 15  # As many as `measure_spans` keeps in the next one.
 
 
 def embed(metric: int, rows: Floats) -> Floats:
@@ -39,6 +42,8 @@ def embed(metric: int, rows: Floats) -> Floats:
             rows = rows / np.abs(rows).max(axis=1, keepdims=True)
         rows = np.ascontiguousarray(rows)
         rows /= np.sqrt(np.square(rows).sum(axis=1, keepdims=True))
+    elif metric == JACCARD:
+        rows = np.abs(np.sign(rows))
     elif metric == HAVERSINE:
         latitude, longitude = np.radians(rows.T)
         ring = np.cos(latitude)
@@ -86,6 +91,42 @@ def measure(
             _taxonomy(point, block, first, strip)
         else:
             _straight_line(metric, point, block, first, strip)
+
+
+def measure_spans(
+    metric: int, numbers: int, points: Floats, starts: Integers, stops: Integers
+) -> Floats:
+    """From each point `i` to the points `starts[i]:stops[i]`, one span after another."""
+    block, ends = np.ascontiguousarray(points.T), np.cumsum(stops - starts)
+    out = np.empty(ends[-1] if len(ends) else 0)
+
+    def measure_rows(first: int, last: int) -> None:
+        rows = slice(first, last)
+        _spans(metric, numbers, points[rows], block, starts[rows], stops[rows], ends[rows], out)
+
+    threads.map_blocks(measure_rows, len(points), 128)
+    return out
+
+
+@kernel
+def _spans(
+    metric: int,
+    numbers: int,
+    points: Floats,
+    block: Floats,
+    starts: Integers,
+    stops: Integers,
+    ends: Integers,
+    out: Floats,
+) -> None:
+    stretch = max(_CACHED_VALUES // len(block), 128)
+    for left in range(0, block.shape[1], stretch):
+        for row in range(len(points)):
+            start, stop = max(left, starts[row]), min(left + stretch, stops[row])
+            if start < stop:
+                origin = ends[row] - stops[row]
+                span = out[origin + start : origin + stop]
+                measure(metric, numbers, points[row], block, start, span)
 
 
 @inlined

@@ -1,0 +1,114 @@
+"""Agglomerative clustering: picks the method for a linkage and metric, and numbers its merges."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dmsql.kernels import centroid_linkage, distances, duplicates, pair_linkage, single_linkage
+from dmsql.kernels.compiler import leaf
+from dmsql.kernels.distances import Floats, Integers, from_squared
+from dmsql.kernels.merge_order import Advance, Joins, find
+
+_TOP_EXPONENT = 40  # Points are scaled to this size, where float32 holds their squares.
+
+
+class Merges(NamedTuple):
+    """As in SciPy: rows are numbered from 0, and merge `i` makes cluster `rows + i`."""
+
+    left: Integers
+    right: Integers
+    heights: Floats
+    sizes: Integers
+
+
+class Distinct(NamedTuple):
+    """The points less their repeats, which merge first and need no search."""
+
+    points: Floats
+    firsts: Integers  # The first row of each point.
+    groups: Integers  # The point of each row.
+
+
+def distinct(points: Floats) -> Distinct:
+    rows = np.arange(len(points))
+    # With gaps, different rows can be at distance 0 too, so identical ones may not merge first.
+    labels = rows if np.isnan(points).any() else np.zeros_like(rows)
+    firsts, groups = duplicates.collapse(points + 0.0, labels)  # Adding turns -0.0 into 0.0.
+    return Distinct(points if len(firsts) == len(rows) else points[firsts], firsts, groups)
+
+
+def of_points(rows: Distinct, metric: int, numbers: int, linkage: str, advance: Advance) -> Merges:
+    points, firsts, groups = rows
+    count, sizes = len(points), np.bincount(groups).astype(np.float64)
+    repeats = np.flatnonzero(firsts[groups] != np.arange(len(groups)))
+    repeats = repeats[np.argsort(groups[repeats], kind="stable")]
+    advance(len(repeats))
+
+    if linkage in ("average", "complete"):
+        earlier = np.zeros(count, np.int64), np.arange(count)
+        pairs = distances.measure_spans(metric, numbers, points, *earlier)
+        joins = pair_linkage.link(pairs, sizes, pair_linkage.CODES[linkage], advance)
+    elif metric in distances.STRAIGHT_LINE:
+        joins = _straight_line(points, sizes, metric, linkage, advance)
+    else:
+        joins = single_linkage.prim(metric, numbers, points, np.empty(0), advance)
+    identical = Joins(firsts[groups[repeats]], repeats, np.zeros(len(repeats)))
+    return _numbered(Joins.concatenate([identical, joins.of_rows(firsts)]), linkage)
+
+
+def of_pairs(pairs: Floats, count: int, linkage: str, advance: Advance) -> Merges:
+    """From distances laid out as `pair_linkage` describes, which it overwrites."""
+    if linkage == "single":
+        return _numbered(single_linkage.prim(0, 0, np.empty((count, 0)), pairs, advance), linkage)
+    code, sizes = pair_linkage.CODES[linkage], np.ones(count)
+    if linkage in ("average", "complete"):
+        return _numbered(pair_linkage.link(pairs, sizes, code, advance), linkage)
+    scale = _scale(pairs)
+    pairs *= scale
+    joins = pair_linkage.link(np.square(pairs, out=pairs), sizes, code, advance)
+    return _numbered(joins._replace(costs=np.sqrt(joins.costs) / scale), linkage)
+
+
+def _straight_line(
+    points: Floats, sizes: Floats, metric: int, linkage: str, advance: Advance
+) -> Joins:
+    scale = _scale(points)
+    if linkage == "single":
+        joins = single_linkage.boruvka(points * scale, advance)
+    else:
+        joins = centroid_linkage.link(points * scale, sizes, linkage == "ward", advance)
+    _to_heights(metric, scale, joins.costs)
+    return joins
+
+
+def _scale(values: Floats) -> float:
+    """A power of two, which changes no digit, that keeps squares from overflow and underflow."""
+    exponent = math.frexp(max(values.max(initial=0), -values.min(initial=0)))[1]
+    return math.ldexp(1, min(_TOP_EXPONENT - exponent, 1000))
+
+
+@leaf
+def _to_heights(metric: int, scale: float, squared: Floats) -> None:
+    for i in range(len(squared)):
+        if metric == distances.EUCLIDEAN:
+            squared[i] = math.sqrt(squared[i]) / scale
+        else:
+            squared[i] = from_squared(metric, squared[i] / scale**2)
+
+
+def _numbered(joins: Joins, linkage: str) -> Merges:
+    # Tied merges may differ in their last digits, which must not look like an inversion.
+    heights = joins.costs if linkage == "centroid" else np.maximum.accumulate(joins.costs)
+    count = len(heights) + 1
+    left, right, sizes = joins.first, joins.second, np.ones(2 * count - 1, np.int64)
+    _number(left, right, sizes, np.arange(len(sizes)))
+    return Merges(left, right, heights, sizes[count:])
+
+
+@leaf
+def _number(left: Integers, right: Integers, sizes: Integers, parents: Integers) -> None:
+    for step in range(len(left)):
+        a, b, merged = find(parents, left[step]), find(parents, right[step]), len(left) + 1 + step
+        left[step], right[step], sizes[merged] = min(a, b), max(a, b), sizes[a] + sizes[b]
+        parents[a] = parents[b] = merged

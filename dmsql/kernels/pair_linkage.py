@@ -1,0 +1,214 @@
+"""Linkage over stored distances, which the Lance-Williams formulas update in place.
+
+`pairs` lists the distances (1, 0), (2, 0), (2, 1), (3, 0), ... once each, so a cluster's distances
+to the earlier ones lie together. Those to the later ones are scattered and slow to reach, which is
+why as many merges as possible are made in rounds that stream through all the pairs.
+"""
+
+import numpy as np
+
+from dmsql.kernels import threads
+from dmsql.kernels.compiler import inlined, kernel, leaf
+from dmsql.kernels.distances import Floats, Integers
+from dmsql.kernels.merge_order import (
+    NOBODY,
+    NOISE_BITS,
+    TIED,
+    Advance,
+    Joins,
+    Queue,
+    bid,
+    in_order,
+    open_bidding,
+    precedes,
+    rank,
+)
+
+COMPLETE, AVERAGE, CENTROID, WARD = range(4)
+CODES = {"complete": COMPLETE, "average": AVERAGE, "centroid": CENTROID, "ward": WARD}
+
+# A key is a rank with a cluster in its spare bits, so the smallest key names the nearest cluster.
+MAX_CLUSTERS = 1 << NOISE_BITS
+_NO_KEY = np.iinfo(np.int64).max
+_BATCH = 256  # Rows, or merges, between two looks at Ctrl-C.
+_WORTH_A_ROUND = 1 / 40  # The share of clusters that must merge, for a round to be the faster way.
+
+
+@inlined
+def position(a: int, b: int) -> int:
+    later = max(a, b)
+    return (later * (later - 1) >> 1) + min(a, b)
+
+
+def link(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
+    """The merges in order. Overwrites `pairs`, which are squared for centroid and Ward."""
+    if linkage in (CENTROID, WARD):
+        return _one_by_one(pairs, sizes, linkage, advance)
+
+    # No merge brings a cluster nearer, so two that are each other's nearest are sure to merge.
+    rows, done = np.arange(len(sizes)), []
+    keys = _least(threads.map_blocks(lambda a, b: _keys(pairs, a, b), len(rows), 4 * _BATCH))
+    while len(rows) > 1:
+        clusters, nearest = np.arange(len(rows)), keys & (MAX_CLUSTERS - 1)
+        mutual = nearest[nearest] == clusters
+        later = np.flatnonzero(mutual & (nearest < clusters))
+        if len(later) < _WORTH_A_ROUND * len(rows):
+            break
+        costs = pairs[later * (later - 1) // 2 + nearest[later]]
+        done.append(Joins(nearest[later], later, costs).of_rows(rows))
+
+        kept = np.delete(clusters, later)
+        added = np.where(mutual, nearest, NOBODY)[kept]
+        merged_sizes = sizes[kept] + np.where(added == NOBODY, 0, sizes[added])
+        keys = _round(pairs, sizes, linkage, kept, added)
+        rows, sizes = rows[kept], merged_sizes
+        advance(len(later))
+    done.append(_one_by_one(pairs, sizes, linkage, advance).of_rows(rows))
+    return in_order(Joins.concatenate(done))
+
+
+def _round(pairs: Floats, sizes: Floats, linkage: int, kept: Integers, added: Integers) -> Integers:
+    """Rewrite `pairs` for the clusters `kept[i]` + `added[i]`, and return their smallest keys."""
+    grown, keys, start = np.flatnonzero(added != NOBODY), np.empty(0, np.int64), 0
+    while start < len(kept):
+        # New row i reads only old rows from kept[i] on. Those before it can be written at once.
+        stop = min(max(kept[start], start + _BATCH), len(kept))
+        size = _BATCH if stop > kept[start] else min(-((start - stop) // threads.count()), _BATCH)
+        found = threads.map_tasks(
+            lambda rows: _rewrite(pairs, sizes, linkage, kept, added, grown, *rows),
+            [(first, min(first + size, stop)) for first in range(start, stop, size)],
+        )
+        keys, start = _least([keys, *found]), stop
+    return keys
+
+
+def _least(keys: list[Integers]) -> Integers:
+    """The smallest key of each cluster. The last array is the one that has them all."""
+    least = keys[-1]
+    for some in keys[:-1]:
+        np.minimum(least[: len(some)], some, out=least[: len(some)])
+    return least
+
+
+@kernel
+def _keys(pairs: Floats, start: int, stop: int) -> Integers:
+    keys = np.full(stop, _NO_KEY)
+    for row in range(start, stop):
+        distances, least = pairs[position(row, 0) :], _NO_KEY
+        for other in range(row):
+            key = rank(distances[other]) << NOISE_BITS
+            keys[other], least = min(keys[other], key | row), min(least, key | other)
+        keys[row] = least
+    return keys
+
+
+@kernel
+def _rewrite(
+    pairs: Floats,
+    sizes: Floats,
+    linkage: int,
+    kept: Integers,
+    added: Integers,
+    grown: Integers,
+    start: int,
+    stop: int,
+) -> Integers:
+    halves = np.empty((2, stop))
+    for row in range(start, stop):
+        for half in range(1 if added[row] == NOBODY else 2):
+            old, out = added[row] if half else kept[row], halves[half]
+            before = pairs[position(old, 0) :]
+            for other in range(row):
+                out[other] = before[np.uint64(kept[other])]
+            for other in grown:
+                if other >= row:
+                    break
+                a, b = kept[other], added[other]
+                to_b = pairs[np.uint64(position(old, b))]
+                out[other] = _to_union(linkage, out[other], to_b, sizes[a], sizes[b])
+
+        after, to_kept, to_added = pairs[position(row, 0) :], halves[0], halves[1]
+        if added[row] == NOBODY:
+            for other in range(row):
+                after[other] = to_kept[other]
+        else:
+            size_a, size_b = sizes[kept[row]], sizes[added[row]]
+            for other in range(row):
+                after[other] = _to_union(linkage, to_kept[other], to_added[other], size_a, size_b)
+    return _keys(pairs, start, stop)
+
+
+@inlined
+def _to_union(linkage: int, to_a: float, to_b: float, a: float, b: float) -> float:
+    """The larger or the mean of the distances to two clusters, of sizes `a` and `b`."""
+    return max(to_a, to_b) if linkage == COMPLETE else to_a + b / (a + b) * (to_b - to_a)
+
+
+def _one_by_one(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
+    """Always merge the best pair. A cluster bids only for earlier ones."""
+    count = len(sizes)
+    queue, joins, live = Queue.empty(count), Joins.empty(count - 1), np.arange(count)
+    queue.costs[:], queue.partners[:] = 0, 0  # Stale from the start, so each is renewed in turn.
+    open_bidding(queue, sizes)
+    queue.partner_sizes[:] = NOBODY
+    for start in range(0, count - 1, _BATCH):
+        stop = min(start + _BATCH, count - 1)
+        _merge(pairs, sizes, linkage, live, queue, joins, start, stop)
+        advance(stop - start)
+    return joins
+
+
+@leaf
+def _merge(
+    pairs: Floats,
+    sizes: Floats,
+    linkage: int,
+    live: Integers,
+    queue: Queue,
+    joins: Joins,
+    step: int,
+    stop: int,
+) -> None:
+    while step < stop:
+        cluster = queue.winners[1]
+        if sizes[queue.partners[cluster]] == queue.partner_sizes[cluster]:
+            a, b, between = queue.partners[cluster], cluster, queue.costs[cluster]
+            joins.first[step], joins.second[step], joins.costs[step] = a, b, between
+            _update(pairs, sizes, linkage, live[: len(live) - step], queue, a, b)
+            cluster, step = a, step + 1
+
+        partner, cost, distances = NOBODY, np.inf, pairs[position(cluster, 0) :]
+        for other in live:
+            if other >= cluster:
+                break
+            if distances[other] < cost and precedes(distances[other], other, cost, partner):
+                partner, cost = other, distances[other]
+        bid(queue, sizes, cluster, partner, cost)
+
+
+@inlined
+def _update(
+    pairs: Floats, sizes: Floats, linkage: int, live: Integers, queue: Queue, a: int, b: int
+) -> None:
+    """Merge `b` into `a`, and drop it from `live`."""
+    size_a, size_b, between = sizes[a], sizes[b], queue.costs[b]
+    sizes[a], sizes[b], left = size_a + size_b, 0, 0
+    bid(queue, sizes, b, NOBODY, np.inf)
+    for other in live:
+        live[left] = other
+        left += other != b
+        if other in (a, b):
+            continue
+        to_a, to_b = pairs[position(other, a)], pairs[position(other, b)]
+        if linkage == WARD:
+            size = sizes[other]
+            cost = (size_a + size) * to_a + (size_b + size) * to_b - size * between
+            cost /= size_a + size_b + size
+        else:
+            cost = _to_union(linkage, to_a, to_b, size_a, size_b)
+            if linkage == CENTROID:
+                cost -= size_a * size_b / (size_a + size_b) ** 2 * between
+        pairs[position(other, a)] = cost
+        near = other > a and cost <= queue.costs[other] * TIED
+        if near and precedes(cost, a, queue.costs[other], queue.partners[other]):
+            bid(queue, sizes, other, a, cost)
