@@ -25,7 +25,7 @@ def link(points: Floats, sizes: Floats, ward: bool, advance: Advance) -> Joins:
     queue, joins = Queue.empty(count), Joins.empty(count - 1)
 
     live = np.arange(count)
-    index = cluster_index.build(clusters, live, births)
+    index = cluster_index.build(clusters, births, *cluster_index.arrange(clusters, live))
     threads.map_blocks(
         lambda start, stop: _first_bids(index, clusters, births, queue, start, stop),
         len(index.clusters),
@@ -35,7 +35,7 @@ def link(points: Floats, sizes: Floats, ward: bool, advance: Advance) -> Joins:
     for start in range(0, count - 1, _BATCH):
         if count - start < 0.6 * len(live):  # Empty lanes and stretched boxes slow the search.
             live = np.flatnonzero(sizes)
-            index = cluster_index.build(clusters, live, births)
+            index = cluster_index.build(clusters, births, *cluster_index.arrange(clusters, live))
         stop = min(start + _BATCH, count - 1)
         _merge(index, clusters, births, sizes, queue, ward, joins, start, stop)
         advance(stop - start)
@@ -64,7 +64,7 @@ def _merge(
     step: int,
     stop: int,
 ) -> None:
-    points, offsets, weights, center, sketches = clusters
+    _, points, offsets, weights, center, sketches = clusters
     while step < stop:
         cluster = queue.winners[1]
         partner = queue.partners[cluster]

@@ -5,6 +5,7 @@ around the leaves of a k-d tree, and then float32 sketches, rule out nearly ever
 are measured in float64.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +17,14 @@ from dmsql.kernels.knn_tree import Sketches
 from dmsql.kernels.lanes import LANES, Lanes
 from dmsql.kernels.merge_order import NOBODY, precedes
 
-# After its features, a tile holds two more rows. A NaN weight marks an empty lane.
-WEIGHT, TAG = -2, -1
+WEIGHT, TAG = -2, -1  # A NaN weight marks an empty lane.
 _MIXED = -1  # The tag of a leaf whose clusters have different tags.
 
 
 class Clusters(NamedTuple):
-    """By first row. A centroid is kept as an offset from that row, so nothing cancels."""
+    """A centroid is kept as an offset from the cluster's first point, so that nothing cancels."""
 
+    rows: Integers  # The first row of each, which decides ties.
     points: Floats
     offsets: Floats
     weights: Floats
@@ -34,26 +35,36 @@ class Clusters(NamedTuple):
     def of(points: Floats, weights: Floats) -> "Clusters":
         center = np.median(points[:: len(points) // 64 + 1], axis=0)
         sketches = (points - center).astype(np.float32)
-        return Clusters(points, np.zeros(points.shape), weights, center, sketches)
+        rows = np.arange(len(points))
+        return Clusters(rows, points, np.zeros(points.shape), weights, center, sketches)
 
 
 class Index(NamedTuple):
-    tiles: Sketches  # By leaf, row and lane.
-    low: Sketches  # The leaves' boxes, as tiles. Their weight is the leaf's largest.
+    """A tile has a row for each feature, then WEIGHT and TAG, and a lane for each of 64 things."""
+
+    tiles: Sketches  # Of clusters: one tile a leaf.
+    low: Sketches  # Of the boxes around leaves, one tile a group; then of the boxes around groups.
     high: Sketches
+    groups: int
     clusters: Integers  # By slot, which is leaf * LANES + lane.
     slots: Integers  # By cluster.
 
 
-def build(clusters: Clusters, live: Integers, tags: Integers) -> Index:
-    tree = knn_tree.build(clusters.sketches[live])
-    starts = np.unique(tree.nodes[:, knn_tree.START : knn_tree.STOP + 1])
+def arrange(clusters: Clusters, live: Integers) -> tuple[Integers, Integers]:
+    """The live clusters, leaf after leaf, and where each leaf starts and the last one ends."""
+    tree = knn_tree.build(clusters.sketches.take(live, axis=0))
+    return live[tree.order], np.unique(tree.nodes[:, knn_tree.START : knn_tree.STOP + 1])
+
+
+def build(clusters: Clusters, tags: Integers, ordered: Integers, starts: Integers) -> Index:
     leaves, rows = len(starts) - 1, clusters.points.shape[1] + 2
-    tiles, low, high = (lanes.empty(n, rows) for n in (leaves, *[-(-leaves // LANES)] * 2))
+    groups = math.ceil(leaves / LANES)
+    boxes = groups + math.ceil(groups / LANES)
+    tiles, low, high = (lanes.empty(count, rows) for count in (leaves, boxes, boxes))
     tiles[:], low[:], high[:] = np.nan, np.inf, -np.inf
     low[:, WEIGHT] = np.nan
-    index = Index(tiles, low, high, np.full(leaves * LANES, NOBODY), np.empty_like(tags))
-    _fill(index, clusters, live[tree.order], starts)
+    index = Index(tiles, low, high, groups, np.full(leaves * LANES, NOBODY), np.empty_like(tags))
+    _fill(index, clusters, ordered, starts)
     retag(index, tags)
     return index
 
@@ -65,19 +76,23 @@ def _fill(index: Index, clusters: Clusters, ordered: Integers, starts: Integers)
             place(index, clusters, ordered[starts[leaf] + lane], leaf * LANES + lane)
 
 
-@inlined
+@compiler.leaf
 def place(index: Index, clusters: Clusters, cluster: int, slot: int) -> None:
-    """Put `cluster` in `slot`, and stretch the leaf's box around it."""
-    leaf, lane = slot // LANES, slot % LANES
-    group, box = leaf // LANES, leaf % LANES
+    """Put `cluster` in `slot`, and stretch the boxes around it. A box has its largest weight."""
+    leaf, sketch, weight = slot // LANES, clusters.sketches[cluster], clusters.weights[cluster]
     index.clusters[slot], index.slots[cluster] = cluster, slot
-    for axis in range(clusters.sketches.shape[1]):
-        value = index.tiles[leaf, axis, lane] = clusters.sketches[cluster, axis]
-        index.low[group, axis, box] = min(index.low[group, axis, box], value)
-        index.high[group, axis, box] = max(index.high[group, axis, box], value)
-    weight = index.tiles[leaf, WEIGHT, lane] = clusters.weights[cluster]
-    if not weight <= index.low[group, WEIGHT, box]:
-        index.low[group, WEIGHT, box] = weight
+    index.tiles[leaf, WEIGHT, slot % LANES] = weight
+    for axis in range(len(sketch)):
+        index.tiles[leaf, axis, slot % LANES] = sketch[axis]
+    for box in (leaf, index.groups * LANES + leaf // LANES):
+        low, high = (
+            index.low[box // LANES, :, box % LANES],
+            index.high[box // LANES, :, box % LANES],
+        )
+        for axis in range(len(sketch)):
+            low[axis], high[axis] = min(low[axis], sketch[axis]), max(high[axis], sketch[axis])
+        if not weight <= low[WEIGHT]:
+            low[WEIGHT] = weight
 
 
 @compiler.leaf
@@ -97,52 +112,69 @@ def nearest(
     index: Index, clusters: Clusters, cluster: int, first_tag: float, last_tag: float, bound: float
 ) -> tuple[int, float]:
     """The cheapest partner whose tag is outside the range, or NOBODY if all are past `bound`."""
-    tiles, low, high = index.tiles, index.low, index.high
-    sketch, weight = clusters.sketches[cluster], clusters.weights[cluster]
-    width, home = len(sketch), index.slots[cluster] // LANES
-    rows = width + 2
+    rows, points, offsets, weights, _, sketches = clusters
+    tiles, low, sketch, weight = index.tiles, index.low, sketches[cluster], weights[cluster]
 
     # Rounding moves a sketch by up to 2^-24 of its length, and (d + e)^2 <= 1.001 d^2 + 1001 e^2.
-    stretch, slack = 1.002 + width * 2.0**-22, 1e-30
-    for axis in range(width):
+    stretch, slack = 1.002 + len(sketch) * 2.0**-22, 1e-30
+    for axis in range(len(sketch)):
         slack += 2.0**-35 * sketch[axis] * sketch[axis]
 
-    partner, cost, limit = NOBODY, bound, bound * stretch
-    group = home // LANES
-    for _ in range(len(low)):
-        to_boxes = lanes.repeat(0)
-        for axis in range(width):
-            value, row = lanes.repeat(sketch[axis]), group * rows + axis
-            inside = lanes.smaller(lanes.larger(value, lanes.load(low, row)), lanes.load(high, row))
-            to_boxes = _add_square(to_boxes, lanes.subtract(value, inside))
-        boxes = _within(to_boxes, low, group * rows + width, weight, limit, slack)
-        boxes &= ~_tagged(low, group * rows + width + 1, first_tag, last_tag)
-        while boxes:
-            from_home = boxes & (-1 << home % LANES)  # The home leaf gives the best first bound.
-            box = lanes.lowest(from_home if from_home else boxes)
-            boxes &= ~(1 << box)
-            leaf = group * LANES + box
-
-            to_lanes = lanes.repeat(0)
-            for axis in range(width):
-                others = lanes.load(tiles, leaf * rows + axis)
-                to_lanes = _add_square(to_lanes, lanes.subtract(lanes.repeat(sketch[axis]), others))
-            candidates = _within(to_lanes, tiles, leaf * rows + width, weight, limit, slack)
-            if not candidates:
-                continue
-            candidates &= ~_tagged(tiles, leaf * rows + width + 1, first_tag, last_tag)
-            while candidates:
-                other = index.clusters[leaf * LANES + lanes.lowest(candidates)]
-                candidates &= candidates - 1
-                exact = _cost(clusters.points, clusters.offsets, clusters.weights, cluster, other)
-                if precedes(exact, other, cost, len(index.slots) if partner == NOBODY else partner):
-                    partner, cost, limit = other, exact, exact * stretch
-                    candidates &= _within(
-                        to_lanes, tiles, leaf * rows + width, weight, limit, slack
-                    )
-            boxes &= _within(to_boxes, low, group * rows + width, weight, limit, slack)
-        group = group + 1 if group + 1 < len(low) else 0
+    # Each level starts from the cluster's own place, which soon gives a tight bound.
+    home, regions = index.slots[cluster] // LANES, len(low) - index.groups
+    partner, partner_row, cost, region = NOBODY, len(rows), bound, home // LANES**2
+    for _ in range(regions):
+        to_groups = _to_boxes(sketch, low, index.high, index.groups + region)
+        groups = _within(to_groups, low, index.groups + region, weight, cost * stretch, slack)
+        while groups:
+            lane = _first_from(groups, home // LANES % LANES)
+            groups, group = groups & ~(1 << lane), region * LANES + lane
+            to_leaves = _to_boxes(sketch, low, index.high, group)
+            leaves = _within(to_leaves, low, group, weight, cost * stretch, slack)
+            leaves &= ~_tagged(low, group, first_tag, last_tag)
+            while leaves:
+                lane = _first_from(leaves, home % LANES)
+                leaves, leaf = leaves & ~(1 << lane), group * LANES + lane
+                to_others = _to_lanes(sketch, tiles, leaf)
+                others = _within(to_others, tiles, leaf, weight, cost * stretch, slack)
+                if others:
+                    others &= ~_tagged(tiles, leaf, first_tag, last_tag)
+                while others:
+                    lane = lanes.least_of(to_others, others)
+                    others, other = others & ~(1 << lane), index.clusters[leaf * LANES + lane]
+                    exact = _cost(points, offsets, weights, cluster, other)
+                    if precedes(exact, rows[other], cost, partner_row):
+                        partner, partner_row, cost = other, rows[other], exact
+                        others &= _within(to_others, tiles, leaf, weight, cost * stretch, slack)
+                        leaves &= _within(to_leaves, low, group, weight, cost * stretch, slack)
+            groups &= _within(to_groups, low, index.groups + region, weight, cost * stretch, slack)
+        region = region + 1 if region + 1 < regions else 0
     return partner, cost
+
+
+@inlined
+def _first_from(mask: int, lane: int) -> int:
+    later = mask & (-1 << lane)
+    return lanes.lowest(later if later else mask)  # type: ignore[no-any-return]
+
+
+@inlined
+def _to_boxes(sketch: Sketches, low: Sketches, high: Sketches, tile: int) -> Lanes:
+    squared = lanes.repeat(0)
+    for axis in range(len(sketch)):
+        value, row = lanes.repeat(sketch[axis]), tile * low.shape[1] + axis
+        inside = lanes.smaller(lanes.larger(value, lanes.load(low, row)), lanes.load(high, row))
+        squared = _add_square(squared, lanes.subtract(value, inside))
+    return squared
+
+
+@inlined
+def _to_lanes(sketch: Sketches, tiles: Sketches, tile: int) -> Lanes:
+    squared = lanes.repeat(0)
+    for axis in range(len(sketch)):
+        others = lanes.load(tiles, tile * tiles.shape[1] + axis)
+        squared = _add_square(squared, lanes.subtract(lanes.repeat(sketch[axis]), others))
+    return squared
 
 
 @inlined
@@ -152,16 +184,18 @@ def _add_square(total: Lanes, difference: Lanes) -> Lanes:
 
 @inlined
 def _within(
-    squared: Lanes, tiles: Sketches, weight_row: int, weight: float, cost: float, slack: float
+    squared: Lanes, tiles: Sketches, tile: int, weight: float, cost: float, slack: float
 ) -> int:
-    weights = lanes.add(lanes.load(tiles, weight_row), lanes.repeat(weight))
+    weights = lanes.add(
+        lanes.load(tiles, (tile + 1) * tiles.shape[1] + WEIGHT), lanes.repeat(weight)
+    )
     reach = lanes.add(lanes.multiply(weights, lanes.repeat(cost)), lanes.repeat(slack))
     return lanes.at_most(squared, reach)  # type: ignore[no-any-return]
 
 
 @inlined
-def _tagged(tiles: Sketches, tag_row: int, first: float, last: float) -> int:
-    tags = lanes.load(tiles, tag_row)
+def _tagged(tiles: Sketches, tile: int, first: float, last: float) -> int:
+    tags = lanes.load(tiles, (tile + 1) * tiles.shape[1] + TAG)
     return lanes.at_most(lanes.repeat(first), tags) & lanes.at_most(tags, lanes.repeat(last))  # type: ignore[no-any-return]
 
 

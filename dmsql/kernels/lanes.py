@@ -181,3 +181,14 @@ def first_lanes(builder: Any, count: Any) -> Any:
 def lowest(builder: Any, mask: Any) -> Any:
     """The first lane of a mask that is not empty."""
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+@_operation(types.int64, _LANES, types.int64)
+def least_of(builder: Any, a: Any, mask: Any) -> Any:
+    """The smallest lane among those of a mask that is not empty. None of them may be negative."""
+    chosen = builder.bitcast(mask, ir.VectorType(ir.IntType(1), LANES))
+    bits = builder.select(chosen, builder.bitcast(a, _INTEGERS), _INTEGERS([-1] * LANES))
+    # The lane takes the place of the last digits, so lanes that differ only there count as equal.
+    keys = builder.or_(builder.and_(bits, _INTEGERS([-LANES] * LANES)), _INTEGERS([*range(LANES)]))
+    least = _instruction(builder, "vector.reduce.umin", _INTEGERS.element, keys)
+    return builder.and_(builder.zext(least, mask.type), mask.type(LANES - 1))

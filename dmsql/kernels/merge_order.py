@@ -107,7 +107,12 @@ def ranks(costs: Floats) -> Integers:
 
 def in_order(joins: Joins) -> Joins:
     first, second = np.minimum(joins.first, joins.second), np.maximum(joins.first, joins.second)
-    order = np.lexsort((first << 32 | second, ranks(joins.costs)))
+    keys = ranks(joins.costs)
+    order = np.argsort(keys)
+    repeated = np.diff(keys[order], prepend=-1, append=-1) == 0
+    tied = repeated[:-1] | repeated[1:]  # Only these need the far slower sort on several keys.
+    some = order[tied]
+    order[tied] = some[np.lexsort((first[some] << 32 | second[some], keys[some]))]
     return Joins(first[order], second[order], joins.costs[order])
 
 

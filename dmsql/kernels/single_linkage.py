@@ -18,17 +18,23 @@ from dmsql.kernels.merge_order import (
 )
 from dmsql.kernels.pair_linkage import position
 
-_BATCH = 1024  # Rows between two looks at Ctrl-C.
+_BATCH = 128  # Rows between two looks at Ctrl-C.
 
 
 def boruvka(points: Floats, advance: Advance) -> Joins:
     """For Euclidean points: each round joins every tree to its nearest. Costs are squared."""
     count = len(points)
     clusters, trees = Clusters.of(points, np.full(count, 0.5)), np.arange(count)
-    index = cluster_index.build(clusters, trees, trees)
+    # Rows are renumbered leaf after leaf, so that neighbours lie together in every array.
+    rows, starts = cluster_index.arrange(clusters, trees)
+    sketches = clusters.sketches.take(rows, axis=0)
+    clusters = clusters._replace(rows=rows, points=points.take(rows, axis=0), sketches=sketches)
+    index = cluster_index.build(clusters, trees, trees, starts)
     # A row's nearest in another tree. Where that is not known, its cost is a lower bound.
     edges = Joins(np.arange(count), np.full(count, NOBODY), np.zeros(count))
     joins, bounds, done = Joins.empty(count - 1), np.full(count, np.inf), 0
+
+    batch = max(min(count // 8, 2**30 // points.size), _BATCH)
 
     def search(start: int, stop: int) -> None:
         _search(index, clusters, trees, edges, bounds, start, stop)
@@ -36,12 +42,12 @@ def boruvka(points: Floats, advance: Advance) -> Joins:
     while done < count - 1:
         # The others' edges are enough to go on with, and the largest tree is the dearest to search.
         bounds[np.bincount(trees).argmax()] = -1
-        threads.map_blocks(search, len(index.clusters), _BATCH)
-        joined = _join(trees, edges, bounds, joins, done)
+        threads.map_blocks(search, count, batch)
+        joined = _join(rows, trees, edges, bounds, joins, done)
         cluster_index.retag(index, trees)
         advance(joined - done)
         done = joined
-    return in_order(joins)
+    return in_order(joins.of_rows(rows))
 
 
 @leaf
@@ -55,11 +61,9 @@ def _search(
     stop: int,
 ) -> None:
     """Threads race on `bounds`, harmlessly: every value there is the cost of a real edge."""
-    for row in index.clusters[start:stop]:
-        if row == NOBODY or edges.second[row] != NOBODY:
-            continue
+    for row in range(start, stop):
         tree = trees[row]
-        if edges.costs[row] <= bounds[tree] * TIED:
+        if edges.second[row] == NOBODY and edges.costs[row] <= bounds[tree] * TIED:
             other, cost = nearest(index, clusters, row, float(tree), float(tree), bounds[tree])
             edges.second[row], edges.costs[row] = other, cost
             if cost < bounds[tree]:
@@ -67,7 +71,9 @@ def _search(
 
 
 @kernel
-def _join(trees: Integers, edges: Joins, bounds: Floats, joins: Joins, done: int) -> int:
+def _join(
+    rows: Integers, trees: Integers, edges: Joins, bounds: Floats, joins: Joins, done: int
+) -> int:
     """Add each tree's best edge, and make ready for the next round. Returns the joins so far."""
     _, others, costs = edges
     best = np.full(len(trees), NOBODY)
@@ -75,8 +81,8 @@ def _join(trees: Integers, edges: Joins, bounds: Floats, joins: Joins, done: int
         rival = best[trees[row]]
         if others[row] == NOBODY or bounds[trees[row]] < 0:
             continue
-        rows, rival_rows = pair(row, others[row]), pair(rival, others[rival])
-        if rival == NOBODY or precedes(costs[row], rows, costs[rival], rival_rows):
+        mine, theirs = pair(rows[row], rows[others[row]]), pair(rows[rival], rows[others[rival]])
+        if rival == NOBODY or precedes(costs[row], mine, costs[rival], theirs):
             best[trees[row]] = row
     for row in best:
         if row != NOBODY:
@@ -104,8 +110,8 @@ def prim(metric: int, numbers: int, points: Floats, pairs: Floats, advance: Adva
     # The tree starts from the last row. Rows outside it stay at the front, with their best edge.
     outside = points[:-1].T.copy()
     edges = Joins(np.arange(count - 1), np.full(count - 1, count - 1), np.full(count - 1, np.inf))
-    for start in range(count - 1, 0, -_BATCH // 8):
-        stop = max(start - _BATCH // 8, 0)
+    for start in range(count - 1, 0, -_BATCH):
+        stop = max(start - _BATCH, 0)
         _grow(metric, numbers, points, pairs, outside, edges, start, stop)
         advance(start - stop)
     return in_order(edges)
