@@ -1,0 +1,1 @@
+"""Where the rows live, and how a syntax tree runs there."""

@@ -1,0 +1,161 @@
+"""DuckDB: the user's connection or relation, or a private database for frames and files."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, cast
+
+import duckdb
+import polars as pl
+from duckdb import DuckDBPyConnection as Connection
+from duckdb import DuckDBPyRelation as Relation
+
+from dmsql.engines.dialect import Dialect
+from dmsql.engines.engine import Engine, log
+from dmsql.engines.source import NO_QUERY
+from dmsql.errors import EngineError, InvalidData
+
+__all__ = ["BASE", "Connection", "DuckDB", "Relation", "private", "reporting"]
+
+_BASE = "__dm_source"
+BASE = f"SELECT * FROM {_BASE}"  # All the rows of the relation or frame that an engine is over.
+
+_CURSORS = threading.Lock()
+
+
+class DuckDB(Engine):
+    dialect = Dialect()
+    local = True
+
+    def __init__(
+        self,
+        run: Callable[[str], Any],
+        base_sql: Callable[[], str] | None = None,
+        shared: bool = True,
+    ) -> None:
+        self._run: Callable[[str], Relation] = run
+        self._base_sql, self._shared = base_sql, shared
+
+    @classmethod
+    def on(cls, connection: Connection | None) -> "DuckDB":
+        if connection is None:
+            return cls(lambda sql: private().sql(sql), shared=False)
+        return cls(connection.sql)
+
+    @classmethod
+    def over(cls, relation: Relation, base_sql: Callable[[], str] | None = None) -> "DuckDB":
+        return cls(lambda sql: relation.query(_BASE, sql), base_sql or relation.sql_query)
+
+    @classmethod
+    def over_frame(cls, frame: pl.DataFrame | pl.LazyFrame) -> "DuckDB":
+        return cls(
+            lambda sql: private().from_arrow(frame).query(_BASE, sql), _no_query, shared=False
+        )
+
+    def relation(self, sql: str) -> Relation:
+        with reporting():
+            return self._run(sql)
+
+    def settled(self, sql: str) -> Relation:
+        """A relation that gives its rows in the same order each time it is read."""
+        with reporting():
+            return self._run(sql).materialize() if self._shared else self._run(sql)
+
+    def beside(self, relation: Relation | None, frame: pl.DataFrame) -> Relation:
+        """A frame as a relation on this connection, after the columns of `relation` if given."""
+        with reporting():
+            dm_arrow_rows = frame.to_arrow()  # noqa: F841  # DuckDB finds it by name.
+            left = "" if relation is None else f"{_BASE} POSITIONAL JOIN"
+            host = self._run("SELECT 1") if relation is None else relation
+            return cast(Relation, host.query(_BASE, f"FROM {left} dm_arrow_rows"))
+
+    def describe(self, sql: str) -> dict[str, pl.DataType]:
+        relation = self.relation(f"SELECT * FROM ({sql}) LIMIT 0")
+        foreign = _foreign_columns(relation)
+        known = [f"#{n}" for n, name in enumerate(relation.columns, 1) if name not in foreign]
+        with reporting():
+            schema = relation.project(", ".join(known)).pl().schema if known else pl.Schema()
+        return {name: schema.get(name, pl.Object()) for name in relation.columns}
+
+    def fetch(self, sql: str) -> pl.DataFrame:
+        with reporting():
+            return pl.DataFrame(self._start(sql).to_arrow_table())
+
+    def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
+        with reporting(), self._start(sql).to_arrow_reader(rows) as reader:
+            yield from map(pl.DataFrame, reader)
+
+    def save(self, sql: str, name: str, overwrite: bool) -> None:
+        self.relation(f"CREATE {'OR REPLACE ' * overwrite}TABLE {name} AS {sql}")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[bool]:
+        # A BEGIN inside the user's transaction would abort it, so look for one first.
+        if not self._shared or self._transaction() == self._transaction():
+            yield self._shared
+            return
+        self.relation("BEGIN")
+        try:
+            yield True
+        finally:
+            self.relation("ROLLBACK")
+
+    def standalone(self, sql: str) -> str:
+        if self._base_sql is None:
+            return sql
+        return f"WITH {_BASE} AS ({self._base_sql()}) SELECT * FROM ({sql})"
+
+    def _transaction(self) -> object:
+        with reporting():
+            return self._run("SELECT txid_current()").fetchall()
+
+    def _start(self, sql: str) -> Relation:
+        log.debug("%s", sql)
+        relation = self._run(sql)
+        for name in _foreign_columns(relation):
+            raise InvalidData(f"Polars has no type for the column {name!r}. Cast it to text.")
+        return relation
+
+
+def private() -> Connection:
+    """A cursor on the one database that dmsql owns, since connecting costs more than a query."""
+    with _CURSORS:
+        return _private_database().cursor()
+
+
+def _no_query() -> str:
+    raise InvalidData(NO_QUERY)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:
+        raise EngineError(str(error).partition("\n\nLINE ")[0]) from error
+    except RuntimeError as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None  # DuckDB's way of reporting Ctrl-C.
+        raise
+
+
+def _foreign_columns(relation: Relation) -> list[str]:
+    """Polars panics on these types."""
+    return [
+        name
+        for name, kind in zip(relation.columns, map(str, relation.types), strict=True)
+        if "INTERVAL" in kind or "UNION(" in kind
+    ]
+
+
+@cache
+def _private_database() -> Connection:
+    spill = os.path.join(tempfile.gettempdir(), f"dmsql-{os.urandom(8).hex()}")
+    return duckdb.connect(config={"temp_directory": spill})
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_private_database.cache_clear)

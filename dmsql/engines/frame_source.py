@@ -1,0 +1,147 @@
+"""Rows in a Polars frame. Expressions run in Polars, and queries on in-process DuckDB."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import polars as pl
+
+from dmsql.engines import sql_source
+from dmsql.engines.duckdb import BASE, DuckDB
+from dmsql.engines.source import Computation, Origin, Rows, Schema, Source
+from dmsql.engines.table import Table
+from dmsql.engines.translation import to_polars
+from dmsql.errors import EngineError, InvalidData
+from dmsql.expr.operands import column
+from dmsql.syntax import Columns, Node
+
+_OUTPUT = "__dm_output"
+
+
+class FrameSource(Source):
+    def __init__(
+        self, frame: pl.DataFrame | pl.LazyFrame, origin: Origin, held: bool = False
+    ) -> None:
+        super().__init__(origin)
+        self.frame, self._held = frame, held
+
+    @property
+    def held(self) -> bool:
+        return self._held
+
+    @cached_property
+    def schema(self) -> Schema:
+        with _reporting():
+            return self.frame.collect_schema()
+
+    def select(self, columns: Columns) -> Source:
+        # Unlike select, with_columns gives a constant the length of the frame.
+        with _reporting():
+            wider = self.frame.with_columns(_named(columns))
+            return self._derive(wider.select(pl.selectors.by_name(columns)))
+
+    def with_columns(self, columns: Columns) -> Source:
+        with _reporting():
+            return self._derive(self.frame.with_columns(_named(columns)))
+
+    def filter(self, condition: Node) -> Source:
+        with _reporting():
+            return self._derive(self.frame.filter(to_polars(condition)))
+
+    def numbered(self, name: str, instead: str = "id") -> Source:
+        numbered = self.frame.with_row_index(name, offset=1)
+        return self._derive(numbered.select(*map(column, self.schema), column(name).cast(pl.Int64)))
+
+    def aggregate(
+        self, measures: Columns, by: Sequence[str] = (), limit: int | None = None
+    ) -> pl.DataFrame:
+        with _reporting():
+            if not by:
+                return _collect(self.frame.select(_named(measures)))
+            groups = self.frame.group_by(map(column, by)).agg(_named(measures))
+            return _collect(groups if limit is None else groups.head(limit))
+
+    def count(self) -> int:
+        if isinstance(self.frame, pl.DataFrame):
+            return self.frame.height
+        return int(_collect(self.frame.select(pl.len())).item())
+
+    def query(self, tree: Node, **inputs: pl.DataFrame | Source) -> Source:
+        engine = DuckDB.over_frame(self.frame)
+        return sql_source.SqlSource(engine, BASE, self.origin).query(tree, **inputs)
+
+    def collect(self) -> pl.DataFrame:
+        return _collect(self.frame)
+
+    def batches(self, rows: int) -> Iterator[pl.DataFrame]:
+        with _reporting():
+            if isinstance(self.frame, pl.DataFrame):
+                yield from self.frame.iter_slices(rows)
+            else:
+                yield from self.frame.collect_batches(chunk_size=rows)
+
+    @contextmanager
+    def hold(self, row_bytes: int | None = None) -> Iterator[Source]:
+        if row_bytes is None or (count := self.count()) * row_bytes <= self.memory:
+            yield FrameSource(self.collect(), self.origin, held=True)
+        else:
+            yield FrameSource(self.frame, self.origin)
+            sql_source.require_unchanged(count, self.count())
+
+    def refusing(self, faults: Mapping[str, Node]) -> Source:
+        if isinstance(self.frame, pl.DataFrame) or not faults:
+            self._refuse_now(faults)
+            return self
+        messages = list(faults)
+
+        def inspect(met: pl.Series) -> pl.Series:
+            for position in met.drop_nulls().head(1):
+                raise InvalidData(messages[position])
+            return met.is_null()
+
+        met = pl.coalesce(
+            pl.when(to_polars(condition)).then(position)
+            for position, condition in enumerate(faults.values())
+        )
+        check = met.map_batches(inspect, return_dtype=pl.Boolean, is_elementwise=True)
+        return self._derive(self.frame.filter(check))
+
+    def computed(
+        self, inputs: Columns, function: Computation, schema: Schema, query: Callable[[], Source]
+    ) -> Source:
+        if isinstance(self.frame, pl.DataFrame):
+            return self._derive(self.frame.hstack(function(self.select(inputs).collect())))
+        outputs = pl.struct(_named(inputs)).map_batches(
+            lambda batch: function(batch.struct.unnest()).to_struct(),
+            return_dtype=pl.Struct(schema),
+            is_elementwise=True,
+        )
+        return self._derive(self.frame.with_columns(outputs.alias(_OUTPUT)).unnest(_OUTPUT))
+
+    def replaced_by(self, frame: pl.DataFrame) -> Source:
+        return FrameSource(frame, self.origin)
+
+    def result(self) -> Rows:
+        if self.origin.kind == "table":
+            return Table(self)
+        return self.frame.lazy() if self.origin.kind == "lazy" else self.collect()
+
+    def _derive(self, frame: pl.DataFrame | pl.LazyFrame) -> Source:
+        return FrameSource(frame, self.origin, self._held)
+
+
+def _named(columns: Columns) -> list[pl.Expr]:
+    return [to_polars(node).alias(name) for name, node in columns.items()]
+
+
+def _collect(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+    with _reporting():
+        return frame if isinstance(frame, pl.DataFrame) else frame.collect()
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise EngineError(str(error).partition("\n\n")[0]) from error

@@ -1,0 +1,139 @@
+"""Rows that a query gives on some engine."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import polars as pl
+from sqlglot import exp
+
+from dmsql import syntax
+from dmsql.engines import frame_source
+from dmsql.engines.duckdb import BASE, DuckDB
+from dmsql.engines.engine import Engine
+from dmsql.engines.source import Computation, Origin, Rows, Schema, Source
+from dmsql.engines.table import Table
+from dmsql.errors import InvalidArgument, InvalidData
+from dmsql.syntax import ROWS, Columns, Node, fill
+
+_SMALLEST_BATCH = 2048
+_LARGEST_BATCH = 2**20
+
+
+class SqlSource(Source):
+    def __init__(self, engine: Engine, sql: str, origin: Origin) -> None:
+        super().__init__(origin)
+        self.engine, self.sql = engine, sql
+        self._count: int | None = None
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.engine.describe(self.sql)
+
+    def select(self, columns: Columns) -> Source:
+        return self.query(fill(f"SELECT :columns FROM {ROWS}", columns=columns))
+
+    def filter(self, condition: Node) -> Source:
+        return self.query(fill(f"SELECT * FROM {ROWS} WHERE :condition", condition=condition))
+
+    def numbered(self, name: str, instead: str = "id") -> Source:
+        if not self.local:
+            raise InvalidArgument(
+                f"The rows of a warehouse table have no order to number them by. "
+                f"Pass {instead}= with a column that identifies a row."
+            )
+        number = {name: fill("row_number() OVER ()")}
+        return self.query(fill(f"SELECT *, :number FROM {ROWS}", number=number))
+
+    def aggregate(
+        self, measures: Columns, by: Sequence[str] = (), limit: int | None = None
+    ) -> pl.DataFrame:
+        keys = syntax.columns(by)
+        tree = fill(f"SELECT :columns FROM {ROWS}", columns={**keys, **measures})
+        if keys:
+            tree.set("group", exp.Group(expressions=list(keys.values())))
+        if limit is not None:
+            tree.set("limit", exp.Limit(expression=syntax.literal(limit)))
+        return self.query(tree).collect()
+
+    def count(self) -> int:
+        if self._count is None:
+            return int(self.aggregate({"count": fill("count(*)")}).item())
+        return self._count
+
+    def query(self, tree: Node, **inputs: pl.DataFrame | Source) -> Source:
+        dialect, tables = self.engine.dialect, {ROWS: self.sql}
+        for name, rows in inputs.items():
+            if isinstance(rows, SqlSource):
+                tables[name] = rows.sql
+            else:
+                tables[name] = dialect.table_of(
+                    rows.collect() if isinstance(rows, Source) else rows
+                )
+        return SqlSource(self.engine, dialect.render(tree, tables), self.origin)
+
+    def collect(self) -> pl.DataFrame:
+        return self.engine.fetch(self.sql)
+
+    def batches(self, rows: int) -> Iterator[pl.DataFrame]:
+        return self.engine.batches(self.sql, rows)
+
+    @contextmanager
+    def hold(self, row_bytes: int | None = None) -> Iterator[Source]:
+        if row_bytes is not None:
+            with self.engine.snapshot() as steady:
+                pinned = SqlSource(self.engine, self.sql, self.origin)
+                pinned._count = count = self.count()
+                if count * row_bytes > self.memory:
+                    yield pinned
+                    if not steady:
+                        require_unchanged(count, self.count())
+                    return
+        yield frame_source.FrameSource(self.collect(), self.origin, held=True)
+
+    def refusing(self, faults: Mapping[str, Node]) -> Source:
+        # Now, and by counting: an error raised inside a query would abort the user's transaction.
+        self._refuse_now(faults)
+        return self
+
+    def computed(
+        self, inputs: Columns, function: Computation, schema: Schema, query: Callable[[], Source]
+    ) -> Source:
+        if not isinstance(self.engine, DuckDB):
+            return query()
+        rows = self.engine.settled(self.sql)
+        size = min(max(self.memory // (16 * len(inputs)), _SMALLEST_BATCH), _LARGEST_BATCH)
+        blocks = SqlSource(DuckDB.over(rows), BASE, self.origin).select(inputs).batches(size)
+        outputs = pl.concat([pl.DataFrame(schema=schema), *map(function, blocks)])
+        joined = self.engine.beside(rows, outputs)
+        return SqlSource(DuckDB.over(joined, lambda: Table(query()).sql), BASE, self.origin)
+
+    def replaced_by(self, frame: pl.DataFrame) -> Source:
+        if isinstance(self.engine, DuckDB):
+            relation = self.engine.beside(None, frame)
+            engine = DuckDB.over(relation, lambda: self.engine.dialect.table_of(frame))
+            return SqlSource(engine, BASE, self.origin)
+        return SqlSource(self.engine, self.engine.dialect.table_of(frame), self.origin)
+
+    def result(self) -> Rows:
+        if self.origin.kind == "table":
+            return Table(self)
+        if self.origin.kind == "relation" and isinstance(self.engine, DuckDB):
+            return self.engine.relation(self.sql)
+        if self.origin.kind == "lazy":
+            return pl.defer(self.collect, schema=self.schema)
+        return self.collect()
+
+    def standalone(self) -> str:
+        return self.engine.standalone(self.sql)
+
+    def save(self, name: str, overwrite: bool) -> None:
+        self.engine.save(self.sql, self.engine.dialect.table_names(name)[0], overwrite)
+
+
+def require_unchanged(before: int, after: int) -> None:
+    if before != after:
+        raise InvalidData(
+            f"The table went from {before:,} to {after:,} rows between two passes. "
+            "Run again when nothing is writing to it, or on a copy."
+        )

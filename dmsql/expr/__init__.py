@@ -1,0 +1,91 @@
+"""The formulas as Polars expressions: each macro `dm_x` is `x` here, and `__dm_x` is `_x`.
+
+A string is a column name. The exceptions are values: `positive`, and the items in an itemset.
+"""
+
+from dmsql.expr import operands
+from dmsql.expr.distances import (
+    chebyshev,
+    cosine,
+    euclidean,
+    haversine,
+    jaccard,
+    manhattan,
+    matching,
+    taxonomy,
+)
+from dmsql.expr.impurity import entropy, gini, ssd
+from dmsql.expr.metrics import (
+    accuracy,
+    error,
+    error_rate,
+    f1,
+    f1_from_counts,
+    mae,
+    mape,
+    me,
+    precision,
+    r2,
+    recall,
+    rmse,
+    sse,
+)
+from dmsql.expr.rules import (
+    confidence,
+    confidence_from_counts,
+    conviction_from_counts,
+    leverage_from_counts,
+    lift,
+    lift_from_counts,
+    support,
+    support_count,
+    support_from_counts,
+)
+from dmsql.expr.scaling import minmax, zscore
+
+__all__ = [
+    "accuracy",
+    "chebyshev",
+    "confidence",
+    "cosine",
+    "entropy",
+    "error_rate",
+    "euclidean",
+    "f1",
+    "gini",
+    "haversine",
+    "jaccard",
+    "lift",
+    "mae",
+    "manhattan",
+    "mape",
+    "matching",
+    "me",
+    "minmax",
+    "precision",
+    "r2",
+    "recall",
+    "rmse",
+    "ssd",
+    "sse",
+    "support",
+    "support_count",
+    "taxonomy",
+    "zscore",
+]
+
+# The internal macros that drivers use.
+_number = operands.number
+_label = operands.label
+_ratio = operands.ratio
+_tame = operands.tame
+_micros = _utc_micros = operands.micros
+_from_micros = operands.from_micros
+_from_utc_micros = operands.from_utc_micros
+_error = error
+_f1 = f1_from_counts
+_support = support_from_counts
+_confidence = confidence_from_counts
+_lift = lift_from_counts
+_leverage = leverage_from_counts
+_conviction = conviction_from_counts

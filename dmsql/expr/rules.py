@@ -1,0 +1,83 @@
+"""The measures of a rule X -> Y, over a list column of baskets and from counts of baskets."""
+
+import math
+from collections.abc import Collection
+from typing import TypeAlias
+
+import polars as pl
+
+from dmsql.expr.operands import Operand, double, operand, ratio
+
+# The items themselves, or a list column of them.
+Itemset: TypeAlias = str | pl.Expr | Collection[object]
+
+
+def support_count(items: Operand, x: Itemset) -> pl.Expr:
+    """Number of baskets that hold every item of `x`."""
+    return _holds(items, x).sum().cast(pl.Int64)
+
+
+def support(items: Operand, x: Itemset) -> pl.Expr:
+    """Share of the baskets that hold every item of `x`."""
+    return support_from_counts(support_count(items, x), operand(items).len())
+
+
+def confidence(items: Operand, x: Itemset, y: Itemset) -> pl.Expr:
+    """Among the baskets that hold `x`, the share that also hold `y`."""
+    return confidence_from_counts(_count_both(items, x, y), support_count(items, x))
+
+
+def lift(items: Operand, x: Itemset, y: Itemset) -> pl.Expr:
+    """Confidence of `x` -> `y` over the support of `y`. Above 1, `x` makes `y` more likely."""
+    count_x, count_y = support_count(items, x), support_count(items, y)
+    return lift_from_counts(_count_both(items, x, y), count_x, count_y, operand(items).len())
+
+
+def support_from_counts(count_xy: Operand, baskets: Operand) -> pl.Expr:
+    return ratio(count_xy, baskets)
+
+
+def confidence_from_counts(count_xy: Operand, count_x: Operand) -> pl.Expr:
+    return ratio(count_xy, count_x)
+
+
+def lift_from_counts(
+    count_xy: Operand, count_x: Operand, count_y: Operand, baskets: Operand
+) -> pl.Expr:
+    xy, x, y, n = map(double, (count_xy, count_x, count_y, baskets))
+    return ratio(xy * n, x * y)
+
+
+def leverage_from_counts(
+    count_xy: Operand, count_x: Operand, count_y: Operand, baskets: Operand
+) -> pl.Expr:
+    xy, x, y, n = map(double, (count_xy, count_x, count_y, baskets))
+    return ratio(xy * n - x * y, n * n)
+
+
+def conviction_from_counts(
+    count_xy: Operand, count_x: Operand, count_y: Operand, baskets: Operand
+) -> pl.Expr:
+    """(1 - support(Y)) / (1 - confidence): infinite if the rule never fails, null if it cannot."""
+    xy, x, y, n = map(double, (count_xy, count_x, count_y, baskets))
+    never_fails = (xy == x) & (x > 0) & (y < n)
+    return pl.when(never_fails).then(math.inf).otherwise(ratio(x * (n - y), n * (x - xy)))
+
+
+def _count_both(items: Operand, x: Itemset, y: Itemset) -> pl.Expr:
+    return (_holds(items, x) & _holds(items, y)).sum()
+
+
+def _holds(items: Operand, x: Itemset) -> pl.Expr:
+    def test(baskets: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if isinstance(dtype, pl.Array):
+            baskets = baskets.arr.to_list()
+        if isinstance(getattr(dtype, "inner", None), pl.Enum):
+            baskets = baskets.cast(pl.List(pl.String))  # An unknown item is absent, not an error.
+        if isinstance(x, str | pl.Expr):
+            wanted = operand(x).list.drop_nulls().cast(pl.dtype_of(baskets))
+            return baskets.list.set_intersection(wanted).list.len() == wanted.list.n_unique()
+        held = [baskets.list.contains(pl.lit(item)) for item in x if item is not None]
+        return pl.all_horizontal(baskets.is_not_null(), *held)
+
+    return operand(items).pipe_with_dtype(test)

@@ -1,0 +1,154 @@
+"""What a model learned about its features, and how that turns any table into numbers."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from dmsql import kernels, syntax
+from dmsql.engines.source import Source
+from dmsql.engines.translation import to_polars
+from dmsql.errors import InvalidModel, TooLarge
+from dmsql.features.feature import TYPES, Feature
+from dmsql.syntax import Columns, Node, fill
+
+MAX_WIDTH = 1_500  # Features, or one-hot columns. PostgreSQL selects at most 1,664.
+_WORTH_THREADS = 50_000  # Rows.
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """A table's *values* are its features as read and filled, in columns named x0, x1, ..."""
+
+    features: tuple[Feature, ...]
+
+    # The "feature" part of a stored model.
+    LAYOUT: ClassVar[Mapping[str, Any]] = {
+        "feature": pl.String,
+        "type": pl.String,
+        "categories": pl.List(pl.String),
+        "center": pl.Float64,
+        "scale": pl.Float64,
+        "fill": pl.Float64,
+        "fill_category": pl.String,
+    }
+
+    def __iter__(self) -> Iterator[Feature]:
+        return iter(self.features)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self]
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"x{position}" for position in range(len(self))]
+
+    def width(self, one_hot: bool = True) -> int:
+        sizes = {f.name: len(f.categories) for f in self if f.categories is not None and one_hot}
+        width = len(self) - len(sizes) + sum(sizes.values())
+        if width > MAX_WIDTH and sizes:
+            widest = max(sizes, key=lambda name: sizes[name])
+            raise TooLarge(
+                f"The features need {width:,} one-hot columns, and the limit is {MAX_WIDTH:,}. "
+                f"Leave out {widest!r}, or group its {sizes[widest]:,} categories."
+            )
+        return width
+
+    def checked(self, source: Source) -> Source:
+        """The rows to score, once their features are there, of the right kind, and finite."""
+        faults = {
+            infinite(feature.name): fill("abs(:x) = :infinity", x=value, infinity=math.inf)
+            for feature in self
+            for value in [feature.read(source)]
+            if not feature.is_category and source.schema[source.column(feature.name)].is_float()
+        }
+        return source.refusing(faults)
+
+    def read(self, source: Source | None = None) -> dict[str, Node]:
+        """The values from a source's raw columns, or with no source, for an export."""
+        return {
+            name: feature.filled(feature.read(source))
+            for name, feature in zip(self.columns, self, strict=True)
+        }
+
+    def encode(self, values: Columns | None = None, one_hot: bool = True) -> list[Node]:
+        """Scaled numbers, with each category in its place as indicators or else as one code."""
+        encoded = []
+        for feature, value in zip(
+            self, (values or syntax.columns(self.columns)).values(), strict=True
+        ):
+            if not feature.is_category:
+                encoded.append(feature.scaled(value))
+            else:
+                encoded += feature.indicators(value) if one_hot else [feature.code(value)]
+        return encoded
+
+    def matrix(self, values: pl.DataFrame, one_hot: bool = True) -> NDArray[np.float64]:
+        """`encode`, as an array with a row for each encoded column. NaN is a gap."""
+        matrix = np.empty((self.width(one_hot), values.height))
+        sizes = [Encoding((feature,)).width(one_hot) for feature in self]
+        blocks = np.split(matrix, np.cumsum(sizes)[:-1])
+
+        def encode_one(position: int) -> None:
+            feature, name, block = self.features[position], self.columns[position], blocks[position]
+            if not feature.is_category:
+                np.subtract(values[name].to_numpy(), feature.center, out=block[0])
+                if feature.scale != 1:
+                    block /= feature.scale
+                return
+            codes = values.select(to_polars(feature.code(syntax.column(name)))).to_series()
+            if one_hot:
+                np.equal(codes.to_numpy(), np.arange(len(block))[:, None], out=block)
+                block[:, codes.is_null().to_numpy()] = np.nan
+            else:
+                block[0] = codes.to_numpy()
+
+        if values.height < _WORTH_THREADS:
+            for position in range(len(self)):
+                encode_one(position)
+        else:
+            kernels.threads.map_tasks(encode_one, range(len(self)))
+        return matrix
+
+    def to_frame(self) -> pl.DataFrame:
+        rows = [
+            (f.name, f.type, f.categories, f.center, f.scale)
+            + ((None, f.fill) if f.is_category else (f.fill, None))
+            for f in self
+        ]
+        return pl.DataFrame(rows, schema=self.LAYOUT, orient="row")
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame) -> "Encoding":
+        features = []
+        for name, kind, categories, center, scale, number, category in frame.select(
+            list(cls.LAYOUT)
+        ).rows():
+            numbers = [center, scale, number or 0.0]
+            if (
+                name is None
+                or kind not in TYPES
+                or (kind == "text" and categories is None)
+                or None in [*numbers, *(categories or ())]
+                or not (np.isfinite(numbers).all() and scale > 0)
+            ):
+                raise InvalidModel(f"The model is damaged: the feature {name!r} is incomplete.")
+            if categories is None:
+                features.append(Feature(name, kind, None, center, scale, number))
+            else:
+                features.append(Feature(name, kind, tuple(categories), fill=category))
+        if not features:
+            raise InvalidModel("The model is damaged: it has no features.")
+        return cls(tuple(features))
+
+
+def infinite(name: str) -> str:
+    return f"The column {name!r} has an infinite value. Filter those rows out, or make it NULL."

@@ -1,0 +1,102 @@
+"""What the training rows hold: counts, extremes and moments, and the categories."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from dmsql import syntax
+from dmsql.engines.source import Source
+from dmsql.errors import InvalidData, TooLarge
+from dmsql.features.encoding import infinite
+from dmsql.features.feature import Feature
+from dmsql.syntax import fill
+
+MAX_CATEGORIES = 100_000
+_FEW_CATEGORIES = 50  # So few are never taken for an identifier.
+_LARGEST = 1e150  # Past this, a square overflows.
+
+_MEASURES = {
+    "count": "count(:x)",
+    "low": "min(:x)",
+    "high": "max(:x)",
+    "mean": "avg(__dm_tame(:x))",
+    "deviation": "stddev_samp(__dm_tame(:x))",
+    "median": "quantile_cont(:x, 0.5)",
+}
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Of one column's values. What was not asked for, or is undefined, is NaN."""
+
+    count: int  # The rows that have a value.
+    low: float = math.nan
+    high: float = math.nan
+    mean: float = math.nan
+    deviation: float = math.nan
+    median: float = math.nan
+    categories: Mapping[str, int] = field(default_factory=dict)  # Their counts, in text order.
+
+
+def profile(
+    rows: Source, features: Mapping[str, Feature], wanted: Sequence[str]
+) -> tuple[int, dict[str, Profile]]:
+    """In one pass: the number of rows, and a profile of each column, without its categories."""
+    measures = {"rows": fill("count(*)")}
+    for column, feature in features.items():
+        for measure in ["count"] if feature.is_category else ["count", "low", "high", *wanted]:
+            measures[f"{column} {measure}"] = fill(_MEASURES[measure], x=syntax.column(column))
+    found = rows.aggregate(measures).row(0, named=True)
+    profiles = {}
+    for column, feature in features.items():
+        values: dict[str, Any] = {
+            measure: value
+            for measure in _MEASURES
+            if (value := found.get(f"{column} {measure}")) is not None
+        }
+        profiles[column] = each = Profile(**values)
+        size = max(-each.low, each.high)
+        if math.isinf(size):
+            raise InvalidData(infinite(feature.name))
+        if wanted and (size >= _LARGEST or 0 < each.high - each.low < 1 / _LARGEST):
+            raise InvalidData(
+                f"The column {feature.name!r} runs from {each.low:g} to {each.high:g}, whose "
+                "squares float64 cannot hold. Change its unit."
+            )
+    return found["rows"], profiles
+
+
+def count_categories(rows: Source, column: str, name: str) -> dict[str, int]:
+    counts = rows.aggregate({"count": fill("count(*)")}, [column], limit=MAX_CATEGORIES + 2)
+    counts = counts.drop_nulls()
+    if counts.height > MAX_CATEGORIES:
+        raise TooLarge(
+            f"The column {name!r} has more than {MAX_CATEGORIES:,} different values, so it must "
+            "be an identifier. Leave it out, or group its values."
+        )
+    return dict(counts.sort(column).rows())
+
+
+def refuse_numbers_as_text(name: str, counts: Mapping[str, int]) -> None:
+    values = pl.Series(list(counts), dtype=pl.String)
+    numbers = values.str.strip_chars().str.replace_all(",", "").cast(pl.Float64, strict=False)
+    is_number = numbers.is_finite().fill_null(False)
+    numeric = sum(count for count, flag in zip(counts.values(), is_number, strict=True) if flag)
+    if 2 * numeric > sum(counts.values()):
+        others = values.filter(~is_number)
+        stray = f", though {others[0]!r} is not one" if len(others) else ""
+        raise InvalidData(
+            f"The column {name!r} is text, but its values are mostly numbers{stray}. Cast it to a "
+            f"number if they are amounts, or pass categorical=[{name!r}] if they are codes."
+        )
+
+
+def refuse_identifier(name: str, counts: Mapping[str, int], rows: int) -> None:
+    if len(counts) > max(_FEW_CATEGORIES, rows / 2):
+        raise InvalidData(
+            f"The column {name!r} has {len(counts):,} different values in {rows:,} rows, so it "
+            f"must be an identifier. Leave it out, or pass categorical=[{name!r}] if it is not."
+        )

@@ -1,0 +1,162 @@
+"""Expressions and queries as syntax trees, so that no user's name or value is pasted into SQL.
+
+>>> fill(":x * :rate", x=fill(":price + 1", price=column("net price")), rate=2).sql()
+'("net price" + 1) * 2'
+
+Trees are written in DuckDB's dialect and may call the macros. They share nodes: never change one.
+"""
+
+import datetime
+import decimal
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+import sqlglot
+from sqlglot import exp
+
+from dmsql.errors import InvalidArgument
+
+Node: TypeAlias = exp.Expr
+Columns: TypeAlias = Mapping[str, Node]
+
+ROWS = "__dm_rows"  # The table that a source's own rows go by in a query.
+
+_SLOT = re.compile(r"(?<![\w:']):(\w+)")
+_OPERATORS = (exp.Binary, exp.Neg, exp.Not, exp.In, exp.Between)
+
+
+def identifier(name: str) -> Node:
+    return exp.Identifier(this=name, quoted=True)
+
+
+def column(name: str, table: str | None = None) -> Node:
+    """`table` is an alias from a template, never a user's name."""
+    return exp.Column(this=identifier(name), table=table and exp.to_identifier(table))
+
+
+def columns(names: Iterable[str], table: str | None = None) -> dict[str, Node]:
+    return {name: column(name, table) for name in names}
+
+
+def literal(value: object) -> Node:
+    """A Python value as a constant. A node stays as it is."""
+    match value:
+        case exp.Expr():
+            return value
+        case np.generic():
+            return literal(value.item())
+        case None:
+            return exp.Null()
+        case bool():
+            return exp.Boolean(this=value)
+        case int():
+            return exp.Literal.number(value)
+        case float():  # A bare 0.1 is a decimal to every engine.
+            return _typed(repr(value).replace("inf", "Infinity").replace("nan", "NaN"), "DOUBLE")
+        case str():
+            return exp.Literal.string(value)
+        case decimal.Decimal():
+            digits = f"{value:f}"
+            return _typed(digits, f"DECIMAL(38, {len(digits.partition('.')[2])})")
+        case datetime.datetime():
+            return _typed(value.isoformat(" "), "TIMESTAMPTZ" if value.tzinfo else "TIMESTAMP")
+        case datetime.date():
+            return _typed(value.isoformat(), "DATE")
+    raise InvalidArgument(f"{value!r} cannot be used in a query. Pass a number, text or a date.")
+
+
+def fill(template: str, /, **parts: object) -> Node:
+    """The template with each `:name` replaced by its part.
+
+    A part is a node, a plain value, a list of either (spliced in, with commas), or a mapping of
+    names to nodes (spliced in as `node AS name`).
+    """
+    tree = _parse(template).copy()
+    for slot in list(tree.find_all(exp.Placeholder)):
+        part = parts[slot.name]
+        if isinstance(part, Mapping):
+            part = [
+                exp.Alias(this=literal(node), alias=identifier(name)) for name, node in part.items()
+            ]
+        if isinstance(part, list | tuple):
+            _splice(slot, [literal(item) for item in part])
+        elif slot is tree:
+            return literal(part)
+        else:
+            node = literal(part)
+            slot.replace(_operand(node) if isinstance(slot.parent, _OPERATORS) else node)
+    return tree
+
+
+def case(
+    branches: Iterable[tuple[object, object]], default: object = None, of: Node | None = None
+) -> Node:
+    """`CASE [of] WHEN ... THEN ... ELSE default END`."""
+    ifs = [exp.If(this=literal(when), true=literal(then)) for when, then in branches]
+    if not ifs:
+        return literal(default)
+    return exp.Case(this=of, ifs=ifs, default=None if default is None else literal(default))
+
+
+def total(terms: Sequence[Node]) -> Node:
+    return _balanced(exp.Add, terms, 0.0)
+
+
+def all_of(conditions: Sequence[Node]) -> Node:
+    return _balanced(exp.And, conditions, True)
+
+
+def any_of(conditions: Sequence[Node]) -> Node:
+    return _balanced(exp.Or, conditions, False)
+
+
+def _balanced(operator: Callable[..., Node], nodes: Sequence[Node], empty: object) -> Node:
+    """Joined in halves, because engines cap the depth of an expression."""
+    if len(nodes) <= 1:
+        return nodes[0] if nodes else literal(empty)
+    left, right = nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
+    return operator(
+        this=_operand(_balanced(operator, left, empty)),
+        expression=_operand(_balanced(operator, right, empty)),
+    )
+
+
+def _operand(node: Node) -> Node:
+    return exp.Paren(this=node) if isinstance(node, _OPERATORS) else node
+
+
+def _splice(slot: Node, nodes: list[Node]) -> None:
+    parent = slot.parent
+    assert parent is not None
+    if isinstance(parent, exp.Ordered):
+        parent.replace([exp.Ordered(**{**parent.args, "this": node}) for node in nodes])
+    elif slot.index is None:  # The first argument of a function such as least.
+        parent.set("expressions", nodes[1:] + parent.expressions)
+        slot.replace(nodes[0])
+    else:
+        slot.replace(nodes)
+
+
+def _typed(text: str, sql_type: str) -> Node:
+    return exp.Cast(this=exp.Literal.string(text), to=_parse_type(sql_type))
+
+
+@lru_cache(maxsize=1024)
+def _parse(template: str) -> Node:
+    # Parsed as columns first, because DuckDB's grammar has other uses for a colon.
+    tree = sqlglot.parse_one(_SLOT.sub(r'__dm_part."\1"', template), read="duckdb")
+    return tree.transform(
+        lambda node: (
+            exp.Placeholder(this=node.name)
+            if isinstance(node, exp.Column) and node.table == "__dm_part"
+            else node
+        )
+    )
+
+
+@lru_cache(maxsize=64)
+def _parse_type(name: str) -> Node:
+    return exp.DataType.build(name, dialect="duckdb")

@@ -1,0 +1,36 @@
+-- How a table macro reaches a table and its columns from their names.
+--
+-- Macros are substituted, not called, so a user's name could capture one of ours, or the reverse.
+-- Hence every internal name starts with __dm_, and every other column is qualified.
+
+-- A name with dots or quotes around it is read as SQL would read it, and any other letter for letter.
+CREATE OR REPLACE MACRO __dm_table(source) AS TABLE
+    FROM query_table(CASE
+        WHEN source IS NULL THEN error('The name of a table cannot be NULL.')
+        WHEN contains(source, '.') OR starts_with(source, '"') THEN source
+        ELSE '"' || replace(source, '"', '""') || '"'
+    END);
+
+-- The table, unless there is a fault to report. This check fires even if no row is ever read.
+CREATE OR REPLACE MACRO __dm_table_unless(source, fault) AS TABLE
+    FROM __dm_table(CASE WHEN fault IS NULL THEN source ELSE error(fault) END);
+
+-- One name, a list of them or NULL, as a list.
+CREATE OR REPLACE MACRO __dm_names
+    (names VARCHAR) AS list_filter([names], lambda __dm_name: __dm_name IS NOT NULL),
+    (names) AS coalesce(CAST(names AS VARCHAR[]), []);
+
+-- One row, with the table's column names as a list.
+CREATE OR REPLACE MACRO __dm_column_names(source) AS TABLE
+    SELECT list(__dm_described.column_name) AS __dm_names
+    FROM (DESCRIBE FROM __dm_table(source)) AS __dm_described;
+
+CREATE OR REPLACE MACRO __dm_nothing(x) AS
+    NULL;
+
+-- Columns replaced in place, types and all. `marked` has the new columns and then the old ones,
+-- each with __dm after its name: DuckDB renames the second of a pair, so the pattern skips it.
+CREATE OR REPLACE MACRO __dm_replaced(source, marked) AS TABLE
+    SELECT __dm_nothing(COLUMNS(*)) FROM __dm_table(source) WHERE false
+    UNION ALL BY NAME
+    SELECT COLUMNS('(?s)^(.*)__dm$') AS '\1' FROM query_table(marked);

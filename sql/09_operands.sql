@@ -1,0 +1,40 @@
+-- How the formulas read their operands: in float64, with NaN missing like NULL.
+
+CREATE OR REPLACE MACRO __dm_nan() AS
+    CAST('NaN' AS DOUBLE);
+
+CREATE OR REPLACE MACRO __dm_number(x) AS
+    nullif(CAST(x AS DOUBLE), __dm_nan());
+
+CREATE OR REPLACE MACRO __dm_finite(x) AS
+    CASE WHEN abs(CAST(x AS DOUBLE)) = CAST('Infinity' AS DOUBLE)
+        THEN error('Cannot scale or measure an infinite value. Filter it out, or make it NULL.')
+        ELSE __dm_number(x)
+    END;
+
+-- A value of any type, which keeps that type.
+CREATE OR REPLACE MACRO __dm_label(x) AS
+    CASE WHEN typeof(x) IN ('FLOAT', 'DOUBLE') AND isnan(TRY_CAST(x AS DOUBLE))
+        THEN NULL
+        ELSE x
+    END;
+
+CREATE OR REPLACE MACRO __dm_ratio(numerator, denominator) AS
+    CAST(numerator AS DOUBLE) / nullif(CAST(denominator AS DOUBLE), 0);
+
+-- NULL for a number so large that a variance would overflow, which DuckDB treats as an error.
+CREATE OR REPLACE MACRO __dm_tame(x) AS
+    CASE WHEN abs(x) < CAST('1e150' AS DOUBLE) THEN x END;
+
+-- Microseconds since 1970: of a date or a plain timestamp, and of one with a time zone.
+CREATE OR REPLACE MACRO __dm_micros(x) AS
+    CAST(epoch_us(x) AS DOUBLE);
+
+CREATE OR REPLACE MACRO __dm_utc_micros(x) AS
+    __dm_micros(x);
+
+CREATE OR REPLACE MACRO __dm_from_micros(x) AS
+    make_timestamp(CAST(x AS BIGINT));
+
+CREATE OR REPLACE MACRO __dm_from_utc_micros(x) AS
+    make_timestamptz(CAST(x AS BIGINT));
