@@ -11,9 +11,8 @@ CREATE OR REPLACE MACRO dm_gini(label) AS
         pow(count(__dm_label(label)), 2));
 COMMENT ON MACRO dm_gini IS 'Gini impurity: the chance that two labels drawn with replacement differ. Example: dm_gini(species)';
 
+-- Measured from the minimum, because var_pop loses digits on values that are large and close.
 CREATE OR REPLACE MACRO dm_ssd(y) AS
-    CASE WHEN min(__dm_number(y)) = max(__dm_number(y))
-        THEN 0
-        ELSE __dm_number(var_pop(__dm_number(y)) * count(__dm_number(y)))
-    END;
+    __dm_number(count(__dm_number(y)) * list_var_pop(list_transform(
+        list(__dm_number(y)), lambda __dm_y: __dm_y - min(__dm_number(y)))));
 COMMENT ON MACRO dm_ssd IS 'Sum of the squared deviations from the mean. Example: dm_ssd(price)';

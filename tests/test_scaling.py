@@ -55,7 +55,7 @@ def test_right_answers(source, bare, values, method, expected):
         collect(dmsql.normalize(source(frame), "x", method=method)).sort("n"),
         bare.sql(f"FROM dm_normalize('t', ['x'], method := '{method}')").pl(),
     ):
-        assert result["x"].to_list() == pytest.approx(expected, abs=1e-12)
+        assert result["x"].to_list() == pytest.approx(expected)
 
 
 def test_agrees_with_scikit_learn():

@@ -61,7 +61,9 @@ class MetricSpace:
         return np.asarray(~(gaps.all(axis=1) if self.metric == "gower" else gaps.any(axis=1)))
 
     def _numbers_first(self) -> list[int]:
-        return sorted(range(len(self.encoding)), key=lambda i: self.encoding.features[i].is_category)
+        return sorted(
+            range(len(self.encoding)), key=lambda i: self.encoding.features[i].is_category
+        )
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def number(x: Operand) -> pl.Expr:
 
 
 def finite(x: Operand) -> pl.Expr:
-    return checked(number(x), refuse_infinite)
+    return checked(number(x), refuse_infinite, pl.Float64())
 
 
 def refuse_infinite(values: pl.Series) -> None:
@@ -51,14 +51,16 @@ def refuse_infinite(values: pl.Series) -> None:
         )
 
 
-def checked(values: pl.Expr, check: Callable[[pl.Series], None]) -> pl.Expr:
+def checked(
+    values: pl.Expr, check: Callable[[pl.Series], None], dtype: pl.DataType | None = None
+) -> pl.Expr:
     """The same values, shown to `check` batch by batch, since an expression cannot raise."""
 
     def inspect(batch: pl.Series) -> pl.Series:
         check(batch)
         return batch
 
-    return values.map_batches(inspect, return_dtype=pl.self_dtype(), is_elementwise=True)
+    return values.map_batches(inspect, return_dtype=dtype or pl.self_dtype(), is_elementwise=True)
 
 
 def label(x: Operand) -> pl.Expr:

@@ -76,7 +76,7 @@ def _holds(items: Operand, x: Itemset) -> pl.Expr:
             baskets = baskets.cast(pl.List(pl.String))  # An unknown item is absent, not an error.
         if isinstance(x, str | pl.Expr):
             wanted = operand(x).list.drop_nulls().cast(pl.dtype_of(baskets))
-            return baskets.list.set_intersection(wanted).list.len() == wanted.list.n_unique()
+            return pl.concat_list(baskets, wanted).list.n_unique() == baskets.list.n_unique()
         held = [baskets.list.contains(pl.lit(item)) for item in x if item is not None]
         return pl.all_horizontal(baskets.is_not_null(), *held)
 
