@@ -44,6 +44,11 @@ class FrameSource(Source):
         with _reporting():
             return self._derive(self.frame.with_columns(_named(columns)))
 
+    def cast(self, types: Schema) -> Source:
+        typed = [column(name).cast(dtype) for name, dtype in types.items()]
+        with _reporting():
+            return self._derive(self.frame.with_columns(typed))
+
     def filter(self, condition: Node) -> Source:
         with _reporting():
             return self._derive(self.frame.filter(to_polars(condition)))

@@ -110,6 +110,10 @@ class Source(ABC):
         return self.select({**syntax.columns(self.schema), **columns})
 
     @abstractmethod
+    def cast(self, types: Schema) -> "Source":
+        """Give columns a type that a tree cannot name, such as an Enum, or the engine's nearest."""
+
+    @abstractmethod
     def filter(self, condition: Node) -> "Source": ...
 
     @abstractmethod

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from dmsql import syntax
 from dmsql.engines import frame_source
+from dmsql.engines.dialect import sql_type
 from dmsql.engines.duckdb import BASE, DuckDB
 from dmsql.engines.engine import Engine
 from dmsql.engines.source import Computation, Origin, Rows, Schema, Source
@@ -32,6 +33,11 @@ class SqlSource(Source):
 
     def select(self, columns: Columns) -> Source:
         return self.query(fill(f"SELECT :columns FROM {ROWS}", columns=columns))
+
+    def cast(self, types: Schema) -> Source:
+        return self.with_columns(
+            {name: exp.Cast(this=syntax.column(name), to=sql_type(types[name])) for name in types}
+        )
 
     def filter(self, condition: Node) -> Source:
         return self.query(fill(f"SELECT * FROM {ROWS} WHERE :condition", condition=condition))
