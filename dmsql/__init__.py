@@ -1,6 +1,9 @@
 """Classical data mining where the data already is."""
 
 from dmsql import expr, namespace
+from dmsql.algorithms.dendrogram import Dendrogram
+from dmsql.algorithms.distances import distance_matrix
+from dmsql.algorithms.hierarchical import hierarchical, linkage
 from dmsql.algorithms.imputing import Imputer, imputer
 from dmsql.algorithms.model import Model, load
 from dmsql.algorithms.scaling import Scaler, normalize, scaler
@@ -19,6 +22,7 @@ from dmsql.errors import (
 from dmsql.udf import install
 
 __all__ = [
+    "Dendrogram",
     "EngineError",
     "Error",
     "Imputer",
@@ -31,9 +35,12 @@ __all__ = [
     "Table",
     "TooLarge",
     "UnknownColumn",
+    "distance_matrix",
     "expr",
+    "hierarchical",
     "imputer",
     "install",
+    "linkage",
     "load",
     "normalize",
     "scaler",
@@ -42,7 +49,10 @@ __all__ = [
 
 # Every function whose first argument is a table.
 namespace.register(
+    distance_matrix,
+    hierarchical,
     imputer,
+    linkage,
     normalize,
     scaler,
 )

@@ -9,10 +9,11 @@ from dmsql.engines import macros
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.duckdb import Connection, reporting
 from dmsql.errors import InvalidArgument
-from dmsql.udf import scaling
+from dmsql.udf import hierarchical, scaling
 from dmsql.udf.entry import Entry
 
 ENTRIES: list[Entry] = [
+    *hierarchical.ENTRIES,
     *scaling.ENTRIES,
 ]
 

@@ -1,0 +1,63 @@
+"""`dm_hierarchical`, `dm_linkage`, and `dm_distance_matrix` with every option."""
+
+from functools import wraps
+from typing import Any
+
+import polars as pl
+
+from dmsql.algorithms.dendrogram import Dendrogram
+from dmsql.algorithms.distances import distance_matrix
+from dmsql.algorithms.hierarchical import hierarchical, linkage
+from dmsql.errors import InvalidArgument
+from dmsql.udf.entry import Entry, Like, model_table
+
+_ID = Like.column("id")
+_ID_FIELD = Like(
+    """(WITH __dm_numbers AS (SELECT CAST(NULL AS BIGINT) AS "id")
+    SELECT struct_pack(UNPACK(COLUMNS([coalesce("id", 'id')])))
+    FROM query_table(CASE WHEN "id" IS NULL THEN '__dm_numbers' ELSE '__dm_source_rows' END)
+    LIMIT 0)"""
+)
+_OF_PAIRS = "(SELECT {} FROM __dm_distances_rows AS __dm_pair LIMIT 0)"
+_EITHER = "coalesce(__dm_pair.a, __dm_pair.b)"
+
+
+@wraps(distance_matrix)
+def _pairs(**options: Any) -> pl.DataFrame:
+    if options["square"]:  # SQL settles a query's columns before it reads a row.
+        raise InvalidArgument(
+            "square needs Python. In SQL, PIVOT the pairs ON b USING first(distance)."
+        )
+    return distance_matrix(**options)
+
+
+ENTRIES = [
+    Entry(
+        "dm_distance_matrix",
+        _pairs,
+        {"source": ["features", "id"]},
+        {"a": _ID, "b": _ID, "distance": pl.Float64},
+        "The distance of every pair of rows, as a, b, distance with a < b. "
+        "Example: FROM dm_distance_matrix('customers', ['age', 'city'], 'name', metric := 'gower')",
+    ),
+    Entry(
+        "dm_hierarchical",
+        hierarchical,
+        {"source": ["features", "id"]},
+        model_table(Dendrogram, id=_ID, outputs=_ID_FIELD),
+        "Merge the rows into a dendrogram, for dm_cut. "
+        "Example: FROM dm_hierarchical('customers', ['age', 'income'], id := 'name')",
+    ),
+    Entry(
+        "dm_linkage",
+        linkage,
+        {"distances": None},
+        model_table(
+            Dendrogram,
+            id=Like(_OF_PAIRS.format(_EITHER)),
+            outputs=Like(_OF_PAIRS.format(f"{{'id': {_EITHER}}}")),
+        ),
+        "Merge the ids of a table a, b, distance into a dendrogram, for dm_cut. "
+        "Example: FROM dm_linkage('road_distances', linkage := 'complete')",
+    ),
+]

@@ -1,0 +1,296 @@
+"""Hierarchical clustering as users call it. test_linkage_kernels.py has the brute force."""
+
+import subprocess
+import sys
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from scipy.cluster import hierarchy
+from sklearn.metrics import silhouette_score
+
+import dmsql
+from dmsql.algorithms import pairs
+from dmsql.algorithms.dendrogram import LINKAGES
+from dmsql.algorithms.metric_space import METRICS
+from tests.conftest import store
+
+
+def unscaled(values, **options):
+    return pl.DataFrame(np.array(values, float)).dm.hierarchical(pl.all(), scale=None, **options)
+
+
+def assert_same(found, expected):
+    assert_frame_equal(found.merges, expected.merges, rel_tol=1e-9, abs_tol=1e-12)
+    assert found.ids.to_list() == expected.ids.to_list()
+
+
+@pytest.fixture(scope="module")
+def tied():
+    """Few different values, so that most merges tie with another."""
+    cells = np.random.default_rng(0).integers(1, 6, (150, 3)) * [0.1, 3, 1]
+    return pl.DataFrame(cells, schema=["x", "y", "z"]).with_columns(
+        name=pl.format("é'{}", pl.int_range(pl.len()))
+    )
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_agrees_with_r(data, reference, linkage):
+    rows = pl.read_csv(data / "utilities.csv").drop("Company")
+    tree = rows.dm.hierarchical(rows.columns, linkage=linkage)
+    heights, expected = tree.merges["height"], reference["hc_utilities"]["expected"][linkage]
+    scaled = rows.dm.normalize(rows.columns).to_numpy()
+    found = {
+        "last5_heights": heights[-5:].to_list(),
+        "sum_heights": heights.sum(),
+        "inversions": (heights.diff() < 0).sum(),
+        "silhouette_k3": silhouette_score(scaled, tree.cut(3)["cluster"]),
+    }
+    found |= {f"sizes_k{k}": np.bincount(tree.cut(k)["cluster"])[1:] for k in (2, 3, 4, 6)}
+    for name, value in expected.items():
+        np.testing.assert_allclose(found[name], value, rtol=1e-9, err_msg=name)
+
+
+def test_centroid_linkage_can_merge_lower_than_before():
+    tree = unscaled([(0, 0), (10, 0), (5, 9)], linkage="centroid")
+    assert tree.merges.rows() == [(1, 1, 2, 10, 2), (2, 3, 4, 9, 3)]
+    assert tree.cut(k=2).rows() == [(1, 1), (2, 1), (3, 2)]
+    assert tree.cut(height=9.5)["cluster"].to_list() == [1, 2, 3]
+
+
+def test_cuts_at_the_ends():
+    tree = unscaled([0, 7, 20])
+    assert tree.cut(k=3).rows() == [(1, 1), (2, 2), (3, 3)]
+    assert tree.cut(k=1, name="all").to_dict(as_series=False) == {"id": [1, 2, 3], "all": [1] * 3}
+
+
+def test_a_cut_keeps_a_merge_at_its_own_height():
+    tree = unscaled([0.1, 0.4, 5], linkage="single")  # 0.4 - 0.1 is a little over 0.3.
+    assert tree.cut(height=0.3)["cluster"].to_list() == [1, 1, 2]
+
+
+def test_a_chain_of_3000_needs_no_recursion(bare):
+    tree = unscaled(np.arange(3000) ** 2, linkage="single")
+    assert tree.merges["height"].to_list() == list(range(1, 5998, 2))
+    assert tree.cut(k=2)["cluster"].to_list() == [1] * 2999 + [2]
+    store(bare, tree=tree.to_frame())
+    assert_frame_equal(bare.sql("FROM dm_cut('tree', k := 2)").pl(), tree.cut(k=2))
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_small_and_odd_tables(linkage):
+    alone = unscaled([4], linkage=linkage)
+    assert (alone.merges.height, alone.cut(1).rows()) == (0, [(1, 1)])
+    assert unscaled([2, 2, 2], linkage=linkage).merges["height"].to_list() == [0, 0]
+    near, far = (unscaled(np.array([0, 1, 4, 4.5, 9]) + at, linkage=linkage) for at in (0, 1.7e15))
+    assert_same(far, near)
+    tiny = unscaled(np.array([0, 1, 4, 4.5, 9]) * 1e-100, linkage=linkage)
+    np.testing.assert_allclose(tiny.merges["height"] * 1e100, near.merges["height"])
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_scipy_accepts_the_tree_and_cuts_it_alike(linkage):
+    tree = unscaled(np.random.default_rng(1).normal(size=(80, 3)), linkage=linkage)
+    matrix = tree.to_scipy()
+    assert hierarchy.is_valid_linkage(matrix, throw=True)
+    assert len(hierarchy.dendrogram(matrix, no_plot=True)["leaves"]) == 80
+    for height in matrix[::7, 2]:
+        theirs = hierarchy.fcluster(matrix, height, "distance")
+        assert hierarchy.is_isomorphic(tree.cut(height=height)["cluster"].to_numpy(), theirs)
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_shuffling_changes_nothing(tied, linkage):
+    trees = [
+        rows.dm.hierarchical(["x", "y", "z"], id="name", linkage=linkage).to_frame()
+        for rows in (tied, tied.sample(fraction=1, shuffle=True, seed=1))
+    ]
+    assert_frame_equal(*trees, check_exact=True)
+
+
+def test_every_source_gives_the_same_tree(source, penguins):
+    rows = penguins.with_columns(bird=pl.int_range(pl.len()))
+    options = {"features": ["island", "body_mass_g", "sex"], "id": "bird", "missing": "impute"}
+    found = dmsql.hierarchical(source(rows.reverse(), memory=0), **options)
+    assert_frame_equal(found.merges, rows.dm.hierarchical(**options).merges, check_exact=True)
+    assert_frame_equal(found.cut(4), rows.dm.hierarchical(**options).cut(4))
+
+
+def test_every_source_gives_the_same_linkage(source, tied):
+    matrix = tied.head(20).dm.distance_matrix(["x", "y"], id="name")
+    assert_same(dmsql.linkage(source(matrix.reverse())), matrix.dm.linkage())
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_table_of_distances_gives_the_same_tree(tied, metric):
+    rows = tied.with_columns(pl.when(pl.col("x") > 0.1).then("z")) if metric == "gower" else tied
+    features = ["x", "y"] if metric == "haversine" else ["x", "y", "z"]
+    options = {"id": "name", "metric": metric, "scale": "zscore"}
+    matrix = rows.dm.distance_matrix(features, **options)
+    for linkage in LINKAGES if metric == "euclidean" else LINKAGES[:3]:
+        tree = rows.dm.hierarchical(features, linkage=linkage, **options)
+        assert_same(matrix.dm.linkage(linkage=linkage), tree)
+
+
+def test_the_default_linkage_follows_the_metric(penguins):
+    features = ["species", "body_mass_g"]
+    assert penguins.dm.hierarchical(features, missing="drop").linkage == "ward"
+    assert penguins.dm.hierarchical(features, metric="gower").linkage == "average"
+
+
+def test_dropped_rows_keep_their_numbers(penguins):
+    clusters = penguins.dm.hierarchical("body_mass_g", missing="drop").cut(2)
+    assert set(range(1, 345)) - set(clusters["id"]) == {4, 272}
+
+
+def test_printing_shows_the_last_merges():
+    assert repr(unscaled([0, 7, 20], linkage="single")).splitlines() == [
+        "Dendrogram of 3 rows: single linkage, euclidean distances on column_0",
+        "  k      height  splits off",
+        "  2          13  1 of 3 rows",
+        "  3           7  1 of 2 rows",
+    ]
+
+
+def pair_table(*rows):
+    return pl.DataFrame(rows, schema={"a": str, "b": str, "distance": float}, orient="row")
+
+
+def test_pairs_may_come_either_way_round_and_twice():
+    rows = [("q", "p", 1), ("p", "r", 4), ("r", "q", 6), ("q", "r", 6), ("p", "p", 0)]
+    tree = pair_table(*rows).rename(str.upper).dm.linkage()
+    assert tree.merges["height"].to_list() == [1, 5]
+    assert tree.cut(2).to_dict(as_series=False) == {"id": ["p", "q", "r"], "cluster": [1, 1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([("p", "q", 1), ("q", "r", 2)], "no distance for 'p' and 'r'"),
+        ([("p", "q", 1), ("q", "p", 1), ("p", "r", 2)], "no distance for 'q' and 'r'"),
+        ([(f"{i:05}", f"{i + 1:05}", 1) for i in range(90_000)], "'00000' and '00002'"),
+        ([("p", "q", 1), ("q", "p", 2)], "two distances for 'q' and 'p': 1.0 and 2.0"),
+        ([("p", "q", -1)], "'p' and 'q' is -1.0"),
+        ([("p", "q", None)], "'p' and 'q' is None"),
+        ([("p", "q", np.inf)], "'p' and 'q' is inf"),
+        ([("p", "q", 1), ("p", "p", 3)], "must be 0"),
+        ([("p", None, 1)], "must name two ids"),
+        ([], "empty"),
+    ],
+)
+def test_a_faulty_table_of_distances_is_refused(rows, message):
+    with pytest.raises(dmsql.InvalidData, match=message):
+        pair_table(*rows).dm.linkage()
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        ([1, 2], {"linkage": "median"}, "linkage must be one of 'single'"),
+        ([1, 2], {"linkage": "ward", "metric": "manhattan"}, 'needs metric="euclidean"'),
+        ([1, 2], {"linkage": "centroid", "metric": "gower"}, 'needs metric="euclidean"'),
+        ([1, np.nan], {}, "column_0 has 1 gap"),
+        ([1, np.inf], {}, "infinite"),
+        (np.empty((0, 2)), {}, "empty"),
+        ([[1, 1], [0, 0]], {"metric": "cosine"}, "id 2 is zero in every feature"),
+        ([[1, 1], [1, np.nan], [np.nan, 2]], {"metric": "gower"}, "id 2 and 3 have no feature"),
+        ([[1, 1], [np.nan, np.nan]], {"metric": "gower"}, "id 2 is all gaps"),
+    ],
+)
+def test_bad_input_is_named(values, options, message):
+    with pytest.raises(dmsql.Error, match=message):
+        unscaled(values, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"k": 0}, "k must be a whole number from 1 to 3, not 0"),
+        ({"k": 4}, "k must be a whole number from 1 to 3, not 4"),
+        ({"k": 1.5}, "k must be a whole number"),
+        ({"height": -1}, "height must be a number of 0 or more"),
+        ({}, "either k or height"),
+        ({"k": 2, "height": 1}, "either k or height"),
+    ],
+)
+def test_an_impossible_cut_is_refused(bare, options, message):
+    tree = unscaled([0, 7, 20])
+    with pytest.raises(dmsql.InvalidArgument, match=message):
+        tree.cut(**options)
+    store(bare, tree=tree.to_frame())
+    named = "".join(f", {name} := {value}" for name, value in options.items())
+    with pytest.raises(duckdb.Error, match=message):
+        bare.sql(f"FROM dm_cut('tree'{named})").fetchall()
+
+
+def test_a_cut_never_overwrites_the_id():
+    tree = pl.DataFrame({"Cluster": [1, 2], "x": [1, 2]}).dm.hierarchical("x", id="cluster")
+    with pytest.raises(dmsql.InvalidArgument, match="'Cluster'"):
+        tree.cut(1)
+
+
+def test_pairs_that_cannot_fit_are_refused(monkeypatch):
+    monkeypatch.setattr(pairs, "free_memory", lambda: 10**8)
+    rows = pl.DataFrame({"x": range(10_000)})
+    with pytest.raises(dmsql.TooLarge, match=r'0\.4 GB.*"single", "centroid" or "ward"'):
+        rows.dm.hierarchical("x", linkage="average")
+    assert rows.dm.hierarchical("x", linkage="ward").merges.height == 9_999
+    assert (rows % 100).dm.hierarchical("x", linkage="average").merges.height == 9_999
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces this cap.")
+def test_a_cap_on_memory_is_heeded():
+    script = """
+import os, resource, polars as pl, dmsql
+rows = pl.DataFrame({"x": range(30_000)})
+rows.head().dm.distance_matrix("x")
+taken = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+resource.setrlimit(resource.RLIMIT_AS, (taken + 2 * 10**9,) * 2)
+rows.dm.hierarchical("x", linkage="complete")
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "TooLarge: complete linkage needs 3.6 GB" in run.stderr
+
+
+@pytest.mark.parametrize("linkage", ["centroid", "average"])
+def test_sql_cuts_as_python_does(bare, tied, linkage):
+    rows = tied.rename({"name": 'k "é".height'})
+    tree = rows.dm.hierarchical(["x", "y", "z"], id='k "é".height', linkage=linkage)
+    store(bare, model=tree.to_frame().reverse())
+    for name, value in [("k", 1), ("k", 7), ("k", 150), ("height", 0), ("height", 1.4)]:
+        found = bare.sql(f"FROM dm_cut('model', {name} := {value})").pl()
+        assert_frame_equal(found, tree.cut(**{name: value}))
+
+
+@pytest.mark.parametrize("id", [None, "name"])
+def test_a_fit_in_sql_is_the_fit_in_python(con, tied, id):
+    rows = tied.with_columns(id=pl.lit("not the id"))
+    store(con, source=rows)
+    call = f"dm_hierarchical('source', ['x', 'y'], id := {repr(id) if id else 'NULL'})"
+    con.sql(f"CREATE TABLE tree AS FROM {call}")
+    tree = rows.dm.hierarchical(["x", "y"], id=id)
+    assert_frame_equal(dmsql.load(con.table("tree")).to_frame(), tree.to_frame())
+    assert_frame_equal(con.sql("FROM dm_cut('tree', k := 3)").pl(), tree.cut(3))
+
+
+def test_linkage_in_sql(con, tied):
+    matrix = tied.dm.distance_matrix(["x", "y"], id="name", metric="manhattan")
+    store(con, distances=matrix)
+    found = con.sql(
+        "WITH tree AS (FROM dm_linkage('distances', linkage := 'complete')) "
+        "FROM dm_cut('tree', height := 4)"
+    )
+    assert_frame_equal(found.pl(), matrix.dm.linkage(linkage="complete").cut(height=4))
+
+
+@pytest.mark.parametrize("left", [1, 99, None])
+def test_merges_that_form_no_tree_are_refused(bare, left):
+    table = unscaled([0, 7, 20]).to_frame()
+    table = table.with_columns(pl.col("left").replace(3, left))
+    with pytest.raises(dmsql.InvalidModel, match="do not form a tree"):
+        dmsql.load(table)
+    store(bare, tree=table)
+    with pytest.raises(duckdb.Error, match="do not form a tree"):
+        bare.sql("FROM dm_cut('tree', k := 2)").fetchall()
