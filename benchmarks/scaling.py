@@ -27,7 +27,9 @@ def _normalize(rows, rng):
 
 def _impute(rows, rng):
     table, shape = shapes.draw_points(rng, rows, cells=2 * 10**7)
-    table = table.select(pl.when(pl.Series(rng.random(rows) > 0.1)).then(name) for name in table.columns)
+    table = table.select(
+        pl.when(pl.Series(rng.random(rows) > 0.1)).then(name) for name in table.columns
+    )
     return Case(
         shape,
         table,

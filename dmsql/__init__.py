@@ -1,11 +1,14 @@
 """Classical data mining where the data already is."""
 
 from dmsql import expr, namespace
+from dmsql.algorithms.baskets import baskets, read_baskets
 from dmsql.algorithms.dendrogram import Dendrogram
 from dmsql.algorithms.distances import distance_matrix
 from dmsql.algorithms.hierarchical import hierarchical, linkage
 from dmsql.algorithms.imputing import Imputer, imputer
 from dmsql.algorithms.model import Model, load
+from dmsql.algorithms.recommend import explain, recommend
+from dmsql.algorithms.rules import association_rules, frequent_itemsets
 from dmsql.algorithms.scaling import Scaler, normalize, scaler
 from dmsql.engines.inputs import table
 from dmsql.engines.table import Table
@@ -35,24 +38,35 @@ __all__ = [
     "Table",
     "TooLarge",
     "UnknownColumn",
+    "association_rules",
+    "baskets",
     "distance_matrix",
+    "explain",
     "expr",
+    "frequent_itemsets",
     "hierarchical",
     "imputer",
     "install",
     "linkage",
     "load",
     "normalize",
+    "read_baskets",
+    "recommend",
     "scaler",
     "table",
 ]
 
 # Every function whose first argument is a table.
 namespace.register(
+    association_rules,
+    baskets,
     distance_matrix,
+    explain,
+    frequent_itemsets,
     hierarchical,
     imputer,
     linkage,
     normalize,
+    recommend,
     scaler,
 )

@@ -46,6 +46,7 @@ _OPERATIONS: dict[type[Node], Callable[..., pl.Expr]] = {
     exp.Between: pl.Expr.is_between,
     exp.DPipe: lambda a, b: pl.concat_str(a, b),
     exp.Abs: pl.Expr.abs,
+    exp.ArraySize: lambda x: x.pipe_with_dtype(_length),
     exp.Floor: pl.Expr.floor,
     exp.Sqrt: pl.Expr.sqrt,
     exp.Ln: pl.Expr.log,
@@ -130,3 +131,7 @@ def _case(node: exp.Case) -> pl.Expr:
         chain = chain.when(condition).then(to_polars(then))
     result: pl.Expr = chain.otherwise(default)
     return result
+
+
+def _length(lists: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    return (lists.arr if isinstance(dtype, pl.Array) else lists.list).len().cast(pl.Int64)

@@ -1,0 +1,145 @@
+"""Baskets to mine: held in Python, or left in the engine and counted there."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from dmsql import kernels, syntax
+from dmsql.algorithms import levels
+from dmsql.algorithms.basket_rows import BasketRows, as_sets, encode, plain, prefix_tree
+from dmsql.algorithms.levels import Level
+from dmsql.algorithms.search import Search
+from dmsql.engines.source import Source
+from dmsql.errors import InvalidData
+from dmsql.queries import rules as queries
+
+if TYPE_CHECKING:
+    from dmsql.kernels.sets import Codes, Counts, Sets
+
+_ROW_BYTES = 64  # A basket id, an item, and the kernel's copies of them.
+_CODE_BYTES = 32  # The same, once the engine has coded and grouped them.
+_CANDIDATES = 100_000  # How many itemsets one query may carry to the engine as guesses.
+_NO_ROWS = "The table has no rows, so there are no baskets to mine."
+
+
+def row_bytes(rows: BasketRows) -> int:
+    if not rows.is_list:
+        return _ROW_BYTES
+    count, items = rows.source.aggregate(queries.list_sizes()).row(0)
+    return int(_ROW_BYTES * (1 + items // max(count, 1)))
+
+
+class HeldBaskets:
+    """Like `EngineBaskets`, it has sorted `names`, their `counts`, and the `total` of baskets."""
+
+    def __init__(self, rows: BasketRows, frame: pl.DataFrame) -> None:
+        if frame.is_empty():
+            raise InvalidData(_NO_ROWS)
+        items = frame["item"]
+        if rows.basket is None:
+            ids = np.arange(frame.height, dtype=np.int32)
+        elif plain(frame["basket"]).has_nulls():
+            raise InvalidData(rows.gap_message)
+        else:
+            ids, _ = encode(frame["basket"])
+        if rows.is_list:  # An empty list leaves one NULL, so that its basket still counts.
+            items = items.arr.to_list() if items.dtype == pl.Array else items
+            ids = np.repeat(ids, items.list.len().fill_null(0).clip(1).to_numpy())
+            items = items.explode(empty_as_null=True, keep_nulls=True)
+        codes, names = encode(items)
+        baskets, counts = kernels.baskets.gather(ids, codes, len(names))
+        names = names.cast(rows.dtype)
+        if not names.is_sorted():
+            order = names.arg_sort().to_numpy()
+            names, counts = names.gather(order), counts[order]
+            baskets = kernels.baskets.recode(baskets, np.argsort(order).astype(np.int32))
+        self.names, self.counts, self.total, self._baskets = names, counts, baskets.total, baskets
+
+    def fetch(self, level: Level) -> "Sets":
+        return self._baskets
+
+
+class EngineBaskets:
+    """The frequent items' sorted `names` and `counts`, and the `total` of baskets."""
+
+    def __init__(self, rows: BasketRows, source: Source, search: Search) -> None:
+        totals = queries.totals(rows.basket is not None, rows.float_ids)
+        self.total, gaps = source.aggregate(totals).row(0)
+        if gaps or not self.total:
+            raise InvalidData(rows.gap_message if gaps else _NO_ROWS)
+        self._long, self._search, self._needed = (
+            rows.long(source),
+            search,
+            search.needed(self.total),
+        )
+        listed = [item for side in search.listed.values() for item in side]
+        items = self._long.query(queries.item_counts(self._needed, listed)).collect()
+        items = items.with_columns(plain(items["item"]).cast(rows.dtype)).drop_nulls().sort("item")
+        self.names: pl.Series = items["item"]
+        self.counts: Counts = items["baskets"].to_numpy()
+        self._entries = items["entries"].to_numpy()
+        # The engine's codes put rare items first, which keeps the walks down a prefix tree few.
+        self._by_rarity = np.argsort(self.counts, kind="stable").astype(np.int32)
+        self._rarity = np.argsort(self._by_rarity).astype(np.int32)
+
+    def fetch(self, level: Level) -> "Sets | None":
+        """The baskets that can hold a set of this level, cut to its items; None if too many."""
+        if self._entries[level.items].sum() * _CODE_BYTES > self._long.memory:
+            return None
+        coded = self._coded(level.items, level.size).select(syntax.columns(["items"]))
+        baskets = as_sets(coded.collect().to_series())
+        return kernels.baskets.recode(baskets, self._by_rarity)
+
+    def count_after(self, level: Level, deepest: int, room: int) -> list[Level]:
+        """One pass, for the next level. Where candidates are few, it counts several levels."""
+        codes = np.sort(self._rarity[level.codes], axis=1)
+        baskets = self._coded(level.items, level.size + 1)
+        if level.size > 1 and levels.joins(codes) > 4 * self._search.room:
+            raise self._search.too_many(4 * self._search.room, "candidates to count in the engine")
+        guesses = _guesses(codes, deepest)
+        if guesses:
+            found = self._count_guesses(baskets, guesses)
+        else:
+            found = [self._count_extensions(baskets, codes, room)]
+        return [Level(np.sort(self._by_rarity[codes], axis=1), counts) for codes, counts in found]
+
+    def _coded(self, items: "Codes", at_least: int) -> Source:
+        codes = pl.DataFrame({"item": self.names.gather(items), "code": self._rarity[items]})
+        return self._long.query(queries.coded(at_least), codes=codes)
+
+    def _count_guesses(self, baskets: Source, guesses: list["Codes"]) -> list[Level]:
+        sets = kernels.sets.concatenate([kernels.sets.from_rows(guess) for guess in guesses])
+        edges, nodes = prefix_tree(sets, stop_from=guesses[0].shape[1])
+        counts = np.zeros(nodes.max(initial=0) + 1, np.int64)
+        if sets.total:
+            counted = baskets.query(
+                queries.count_nodes(len(edges), self._needed), **edges
+            ).collect()
+            counts[counted["node"].to_numpy()] = counted["baskets"].to_numpy()
+        by_level = np.split(counts[nodes], np.cumsum([len(guess) for guess in guesses]))
+        return [
+            Level(guess[counts > 0], counts[counts > 0])
+            for guess, counts in zip(guesses, by_level, strict=False)
+        ]
+
+    def _count_extensions(self, baskets: Source, codes: "Codes", room: int) -> Level:
+        edges, nodes = prefix_tree(kernels.sets.from_rows(codes), stop_from=codes.shape[1])
+        query = queries.count_extensions(len(edges), self._needed, room + 1)
+        counted = baskets.query(query, **edges).collect()
+        parents = np.argsort(nodes)[counted["node"].to_numpy() - nodes.min()]
+        larger = np.column_stack([codes[parents], counted["code"].to_numpy()])
+        return Level(larger, counted["baskets"].to_numpy())
+
+
+def _guesses(codes: "Codes", deepest: int) -> list["Codes"]:
+    """Candidates, then candidates from those as if all were frequent, while they are few."""
+    guesses: list[Codes] = []
+    spare = _CANDIDATES
+    while len(codes) and 1 < codes.shape[1] < deepest and levels.joins(codes) <= 20 * _CANDIDATES:
+        codes = levels.candidates(codes)
+        spare -= len(codes)
+        if spare < 0:
+            break
+        guesses.append(codes)
+    return guesses

@@ -1,0 +1,138 @@
+"""Frequent itemsets and association rules."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from dmsql import arguments, kernels
+from dmsql.algorithms.apriori import Itemsets, apriori
+from dmsql.algorithms.basket_rows import BasketRows, as_lists
+from dmsql.algorithms.search import MAX_RESULTS, Search, limit, share
+from dmsql.engines.inputs import Data, source_of
+from dmsql.expr import rules as formulas
+
+if TYPE_CHECKING:
+    from dmsql.kernels.sets import Codes
+
+_STEPS = 30  # For each result allowed, the candidate rules that may be weighed.
+MEASURES = {
+    "count": pl.col("xy"),
+    "support": formulas.support_from_counts("xy", "n"),
+    "confidence": formulas.confidence_from_counts("xy", "x"),
+    "lift": formulas.lift_from_counts("xy", "x", "y", "n"),
+    "antecedent_support": formulas.support_from_counts("x", "n"),
+    "consequent_support": formulas.support_from_counts("y", "n"),
+    "leverage": formulas.leverage_from_counts("xy", "x", "y", "n"),
+    "conviction": formulas.conviction_from_counts("xy", "x", "y", "n"),
+}
+
+
+def frequent_itemsets(
+    data: Data,
+    basket: str | None,
+    item: str,
+    *,
+    min_support: float = 0.01,
+    min_count: int | None = None,
+    max_size: int | None = None,
+    kind: str = "all",
+    max_results: int = MAX_RESULTS,
+) -> pl.DataFrame:
+    """The sets of items that enough baskets hold: `itemset, count, support`, commonest first.
+
+    `item` may be a list column, and `basket` then None. `min_count` replaces `min_support`.
+    A "closed" set has no superset that is as common, and a "maximal" one none that is frequent.
+    """
+    search = Search.of(min_support, min_count, max_size, limit("max_results", max_results), kind)
+    found = apriori(BasketRows.of(source_of(data), basket, item), search)
+    sets = kernels.sets
+    order = sets.order([sets.descending(found.counts), *sets.dictionary_fields(found.sets)])
+    itemsets = as_lists(sets.take(found.sets, order), found.names)
+    frame = pl.DataFrame({"itemset": itemsets, "count": found.counts.take(order)})
+    return frame.with_columns(support=formulas.support_from_counts("count", found.baskets))
+
+
+def association_rules(
+    data: Data,
+    basket: str | None,
+    item: str,
+    *,
+    min_support: float = 0.01,
+    min_count: int | None = None,
+    min_confidence: float = 0.5,
+    min_lift: float | None = None,
+    max_size: int | None = None,
+    max_consequent: int | None = None,
+    antecedent: Iterable[object] | None = None,
+    consequent: Iterable[object] | None = None,
+    exclude: Iterable[object] | None = None,
+    redundant: bool = True,
+    top: int | None = None,
+    by: str = "lift",
+    max_results: int = MAX_RESULTS,
+) -> pl.DataFrame:
+    """The rules `antecedent -> consequent` that pass the thresholds, best first by `by`.
+
+    `antecedent` and `consequent` list the items allowed on a side, and `exclude` those allowed on
+    neither. `redundant=False` drops a rule if part of its antecedent is at least as confident.
+    """
+    rows = BasketRows.of(source_of(data), basket, item)
+    given = {"antecedent": antecedent, "consequent": consequent, "exclude": exclude}
+    listed = {name: rows.items(name, items) for name, items in given.items() if items is not None}
+    most, top = limit("max_results", max_results), limit("top", top)
+    search = Search.of(min_support, min_count, max_size, max(most, MAX_RESULTS), "all", **listed)
+    arguments.one_of("by", by, MEASURES)
+    thresholds = (
+        share("min_confidence", min_confidence),
+        0.0 if min_lift is None else arguments.number("min_lift", min_lift),
+        limit("max_consequent", max_consequent),
+        arguments.flag("redundant", redundant),
+    )
+
+    found = _in_dictionary_order(apriori(rows, search))
+    wanted = kernels.rules.Wanted(found.baskets, *thresholds)
+    rules, steps = np.empty((0, 3), np.int32), 0
+    for batch, work in kernels.rules.derive(found.sets, found.counts, found.sides, wanted):
+        rules, steps = np.concatenate([rules, batch]), steps + work
+        if len(rules) > top:
+            rules = _best(rules, found, by, top)
+        advice = ", or ask for fewer rules with min_confidence, max_consequent or consequent"
+        if len(rules) > most:
+            raise search.too_many(most, "rules", advice)
+        if steps > _STEPS * search.room:
+            raise search.too_many(_STEPS * search.room, "candidate rules", advice)
+    return _table(_best(rules, found, by, top), found)
+
+
+def _in_dictionary_order(found: Itemsets) -> Itemsets:
+    order = kernels.sets.order(kernels.sets.dictionary_fields(found.sets))
+    return found._replace(
+        sets=kernels.sets.take(found.sets, order), counts=found.counts.take(order)
+    )
+
+
+def _measure(rules: "Codes", found: Itemsets, names: Iterable[str]) -> pl.DataFrame:
+    counts = dict(zip(["x", "y", "xy"], found.counts.take(rules.T), strict=True))
+    frame = pl.LazyFrame(counts).with_columns(n=found.baskets)
+    return frame.select(**{name: MEASURES[name] for name in names}).collect(engine="in-memory")
+
+
+def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
+    """The first `top` by the measure, then by lift and count, then in dictionary order."""
+    measures = _measure(rules, found, [by, "lift", "count"])
+    fields = [kernels.sets.descending(measure.to_numpy()) for measure in measures]
+    if len(rules) > top:
+        near = np.flatnonzero(fields[0] <= np.partition(fields[0], top - 1)[top - 1])
+        rules, fields = rules.take(near, axis=0), [field.take(near) for field in fields]
+    order = kernels.sets.order([*fields, *rules.T[:2].astype(np.uint64, order="C")])
+    return rules.take(order[:top], axis=0)
+
+
+def _table(rules: "Codes", found: Itemsets) -> pl.DataFrame:
+    sides = {
+        side: as_lists(kernels.sets.take(found.sets, np.ascontiguousarray(chosen)), found.names)
+        for side, chosen in zip(["antecedent", "consequent"], rules.T, strict=False)
+    }
+    return pl.DataFrame(sides).hstack(_measure(rules, found, MEASURES))

@@ -1,0 +1,168 @@
+"""Rules from itemsets that are in dictionary order and include all of their own subsets.
+
+Both sides of a rule are then itemsets too, so a rule is three row numbers.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dmsql.kernels.baskets import Flags
+from dmsql.kernels.compiler import inlined, kernel
+from dmsql.kernels.sets import Codes, Counts, Sets, group
+
+ANTECEDENT, CONSEQUENT = range(2)  # The rows of `sides`: the items that may stand on each.
+BATCH = 1 << 20
+
+
+class Wanted(NamedTuple):
+    baskets: int
+    min_confidence: float
+    min_lift: float
+    max_consequent: int
+    redundant: bool
+
+
+class Lattice(NamedTuple):
+    """Itemsets with links to their neighbours. The empty set is the row after the last."""
+
+    starts: Counts
+    items: Codes
+    counts: Counts
+    without: Codes  # Beside each item of a set: the set that is left without it.
+    child_starts: Counts
+    children: Codes  # For each set: those that add one later item to it.
+    child_items: Codes
+
+
+def derive(
+    itemsets: Sets, counts: Counts, sides: Flags, wanted: Wanted
+) -> Iterator[tuple[Codes, int]]:
+    """Batches of rules as rows of (antecedent, consequent, both), and the work that each took."""
+    total, longest = itemsets.total, int(itemsets.sizes.max(initial=0))
+    parents = np.empty(total, np.int32)
+    _find_parents(itemsets.starts, np.full(longest + 1, total, np.int32), parents)
+    children = group(parents, np.arange(total, dtype=np.int32), total + 1)
+    child_items = itemsets.items.take(itemsets.starts[1:].take(children.items) - 1)
+    lattice = Lattice(*itemsets, counts, np.empty_like(itemsets.items), *children, child_items)
+    _link(lattice, parents)
+    stacks = np.zeros((2, longest + 1, 3), np.int64)
+    done = 0
+    while done < total:
+        rules = np.empty((BATCH + 2**longest, 3), np.int32)
+        done, found, work = _derive(lattice, sides, wanted, done, stacks[0], stacks[1], rules)
+        yield rules[:found], work
+
+
+@kernel
+def _find_parents(starts: Counts, latest: Codes, parents: Codes) -> None:
+    """In dictionary order, a set's prefix is the latest set that is one item shorter."""
+    for row in range(len(parents)):
+        size = starts[row + 1] - starts[row]
+        parents[row], latest[size] = latest[size - 1], row
+
+
+@inlined
+def _with(child_starts: Counts, children: Codes, child_items: Codes, row: int, item: int) -> int:
+    low = np.uint64(child_starts[np.uint64(row)])
+    span = np.uint64(child_starts[np.uint64(row + 1)]) - low
+    while span > 1:
+        half = span >> np.uint64(1)
+        low += half if child_items[low + half] <= item else np.uint64(0)
+        span -= half
+    return int(children[low])
+
+
+@kernel
+def _link(lattice: Lattice, parents: Codes) -> None:
+    starts, items, _, without, child_starts, children, child_items = lattice
+    for row in range(len(parents)):
+        first, last, parent = starts[row], starts[row + 1] - 1, parents[row]
+        for place in range(last - first):
+            shorter = without[np.uint64(starts[parent] + place)]
+            without[first + place] = _with(
+                child_starts, children, child_items, shorter, items[last]
+            )
+        without[last] = parent
+
+
+@kernel
+def _derive(
+    lattice: Lattice,
+    sides: Flags,
+    wanted: Wanted,
+    row: int,
+    stack: Counts,
+    spare: Counts,
+    rules: Codes,
+) -> tuple[int, int, int]:
+    """Move items from the antecedent to the consequent for as long as the rule stays confident."""
+    starts, items, counts, without, child_starts, children, child_items = lattice
+    found = work = 0
+    while row < len(counts) and found < BATCH and work < 8 * BATCH:
+        first, size, count = starts[row], starts[row + 1] - starts[row], counts[row]
+        last_forced = -1  # The last item that may not stay in the antecedent.
+        for place in range(size):
+            if not sides[ANTECEDENT, items[first + place]]:
+                last_forced = place
+        moved = 0
+        stack[0, 0], stack[0, 1], stack[0, 2] = row, len(counts), 0
+        while moved >= 0:
+            place = stack[moved, 2]
+            if place == size or moved == min(size - 1, wanted.max_consequent):
+                moved -= 1
+                continue
+            item = items[first + place]
+            stack[moved, 2] = place + 1 if sides[ANTECEDENT, item] else size
+            antecedent = without[starts[stack[moved, 0]] + place - moved]
+            if not sides[CONSEQUENT, item] or count / counts[antecedent] < wanted.min_confidence:
+                continue
+            consequent = _with(child_starts, children, child_items, stack[moved, 1], item)
+            moved += 1
+            stack[moved, 0], stack[moved, 1], stack[moved, 2] = antecedent, consequent, place + 1
+            work += 1
+            lift = count * wanted.baskets / (counts[antecedent] * counts[consequent])
+            if place < last_forced or lift < wanted.min_lift:
+                continue
+            if not wanted.redundant:
+                beaten, steps = _has_simpler(starts, items, counts, without, antecedent, row, spare)
+                work += steps
+                if beaten:
+                    continue
+            rules[found, 0], rules[found, 1], rules[found, 2] = antecedent, consequent, row
+            found += 1
+        row += 1
+    return row, found, work
+
+
+@inlined
+def _has_simpler(
+    starts: Counts,
+    items: Codes,
+    counts: Counts,
+    without: Codes,
+    antecedent: int,
+    both: int,
+    stack: Counts,
+) -> tuple[bool, int]:
+    """Whether a non-empty part of the antecedent is at least as confident, and the steps taken."""
+    size = starts[antecedent + 1] - starts[antecedent]
+    dropped = steps = 0
+    stack[0, 0], stack[0, 1], stack[0, 2] = antecedent, both, 0
+    while dropped >= 0:
+        place = stack[dropped, 2]
+        if place == size or dropped == size - 1:
+            dropped -= 1
+            continue
+        stack[dropped, 2] += 1
+        at = starts[stack[dropped, 1]] + place - dropped
+        while items[at] != items[starts[antecedent] + place]:
+            at += 1
+        part, rule = without[starts[stack[dropped, 0]] + place - dropped], without[at]
+        steps += 1
+        if counts[rule] * counts[antecedent] >= counts[both] * counts[part]:
+            return True, steps
+        dropped += 1
+        stack[dropped, 0], stack[dropped, 1], stack[dropped, 2] = part, rule, place + 1
+    return False, steps
