@@ -6,6 +6,7 @@ from dmsql.algorithms.dendrogram import Dendrogram
 from dmsql.algorithms.distances import distance_matrix
 from dmsql.algorithms.hierarchical import hierarchical, linkage
 from dmsql.algorithms.imputing import Imputer, imputer
+from dmsql.algorithms.metrics import classification_metrics, confusion_matrix, regression_metrics
 from dmsql.algorithms.model import Model, load
 from dmsql.algorithms.recommend import explain, recommend
 from dmsql.algorithms.rules import association_rules, frequent_itemsets
@@ -40,6 +41,8 @@ __all__ = [
     "UnknownColumn",
     "association_rules",
     "baskets",
+    "classification_metrics",
+    "confusion_matrix",
     "distance_matrix",
     "explain",
     "expr",
@@ -52,6 +55,7 @@ __all__ = [
     "normalize",
     "read_baskets",
     "recommend",
+    "regression_metrics",
     "scaler",
     "table",
 ]
@@ -64,9 +68,12 @@ namespace.register(
     explain,
     frequent_itemsets,
     hierarchical,
+    classification_metrics,
+    confusion_matrix,
     imputer,
     linkage,
     normalize,
     recommend,
+    regression_metrics,
     scaler,
 )
