@@ -165,13 +165,21 @@ def test_pairs_may_come_either_way_round_and_twice():
     assert tree.cut(2).to_dict(as_series=False) == {"id": ["p", "q", "r"], "cluster": [1, 1, 2]}
 
 
+@pytest.mark.parametrize("dtype", [pl.UInt8, pl.Float32, pl.Date, pl.String, pl.Decimal(9, 2)])
+@pytest.mark.parametrize("ids", [[0, 1, 2], [1, 2, 3], [5, 7, 9]])
+def test_ids_keep_their_type(dtype, ids):
+    ids = pl.Series("id", ids, pl.Int32).cast(dtype)
+    table = pl.DataFrame({"a": ids[[2, 0, 1]], "b": ids[[0, 1, 2]], "distance": [4, 5, 1]})
+    assert_frame_equal(table.dm.linkage().cut(2), pl.DataFrame({"id": ids, "cluster": [2, 1, 1]}))
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
         ([("p", "q", 1), ("q", "r", 2)], "no distance for 'p' and 'r'"),
         ([("p", "q", 1), ("q", "p", 1), ("p", "r", 2)], "no distance for 'q' and 'r'"),
         ([(f"{i:05}", f"{i + 1:05}", 1) for i in range(90_000)], "'00000' and '00002'"),
-        ([("p", "q", 1), ("q", "p", 2)], "two distances for 'q' and 'p': 1.0 and 2.0"),
+        ([("p", "q", 1), ("q", "p", 2)], "'q' and 'p' is 2.0, but the table also has another"),
         ([("p", "q", -1)], "'p' and 'q' is -1.0"),
         ([("p", "q", None)], "'p' and 'q' is None"),
         ([("p", "q", np.inf)], "'p' and 'q' is inf"),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from dmsql import arguments, kernels
 from dmsql.algorithms.pairs import Points, points_by_id, room_for
@@ -40,7 +41,10 @@ def _long(rows: Points) -> pl.DataFrame:
     ids, count = rows.ids, len(rows.ids)
     later = np.arange(1, count + 1)
     distances = _measure(rows, later)
-    a = ids.gather(np.arange(count, dtype=np.uint32).repeat(count - later))
+    if ids.dtype in (pl.Int64, pl.Int32):  # Several times faster than a gather.
+        a = pl.Series(ids.to_numpy().repeat(count - later))
+    else:
+        a = ids.gather(np.arange(count, dtype=np.uint32).repeat(count - later))
     b = pl.concat([ids.slice(start) for start in range(1, count + 1)], rechunk=True)
     return pl.DataFrame({"a": a, "b": b, "distance": distances})
 
@@ -58,7 +62,7 @@ def _square(rows: Points) -> pl.DataFrame:
     return pl.DataFrame([ids, *columns])
 
 
-def _measure(rows: Points, starts: np.ndarray) -> pl.Series:
+def _measure(rows: Points, starts: NDArray[np.int64]) -> pl.Series:
     """From each row to the rows from its start on."""
     space, stops = rows.space, np.full(len(starts), len(starts))
     distances = kernels.distances.measure_spans(

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from dmsql import arguments, kernels
+from dmsql import arguments, kernels, progress
 from dmsql.algorithms.dendrogram import LINKAGES, Dendrogram
 from dmsql.algorithms.metric_space import METRICS
 from dmsql.algorithms.pair_table import read_pairs
@@ -42,9 +42,12 @@ def hierarchical(
     frugal = '"single", "centroid" or "ward"' if metric == "euclidean" else '"single"'
     advice = f"Pass linkage={frugal}, which stores no pairs, or cluster a sample."
     room = room_for(len(distinct.points), 8, f"{linkage} linkage", advice)
-    with room if linkage in ("average", "complete") else nullcontext():
+    with (
+        room if linkage in ("average", "complete") else nullcontext(),
+        progress.bar("hierarchical", len(rows.ids) - 1) as bar,
+    ):
         merges = kernels.hierarchical.of_points(
-            distinct, space.code, space.numbers, linkage, lambda done: None
+            distinct, space.code, space.numbers, linkage, bar.update
         )
     return Dendrogram.of(rows.ids, merges, linkage, space)
 
@@ -56,7 +59,8 @@ def linkage(distances: Data, *, linkage: str = "average") -> Dendrogram:
     """
     arguments.one_of("linkage", linkage, LINKAGES)
     ids, pairs = read_pairs(source_of(distances))
-    merges = kernels.hierarchical.of_pairs(pairs, len(ids), linkage, lambda done: None)
+    with progress.bar("linkage", len(ids) - 1) as bar:
+        merges = kernels.hierarchical.of_pairs(pairs, len(ids), linkage, bar.update)
     return Dendrogram.of(ids, merges, linkage, None)
 
 

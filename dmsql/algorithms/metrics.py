@@ -80,9 +80,7 @@ def number_column(source: Source, name: str, argument: str) -> Feature:
 
 def require_rows(count: int, first: str, second: str) -> None:
     if count == 0:
-        raise InvalidData(
-            f"No row has both {first!r} and {second!r}: there is nothing to judge."
-        )
+        raise InvalidData(f"No row has both {first!r} and {second!r}: there is nothing to judge.")
 
 
 def _count_pairs(source: Source, actual: str, predicted: str) -> tuple[pl.DataFrame, pl.DataFrame]:

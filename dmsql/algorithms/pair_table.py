@@ -6,56 +6,35 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from dmsql import features
+from dmsql import features, kernels
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData
 from dmsql.features import Feature
-
-_SAME = 1 + 1e-9  # A pair may be listed twice, with distances that differ by this much rounding.
 
 
 def read_pairs(source: Source) -> tuple[pl.Series, NDArray[np.float64]]:
     """The ids in order, and their distances in the order (1, 0), (2, 0), (2, 1), (3, 0), ..."""
     table = _read(source)
-    both = pl.concat([table.select(id=side) for side in "ab"], how="vertical_relaxed")["id"]
-    if both.has_nulls():
-        raise InvalidData("The columns a and b have a gap. Each row must name two ids.")
-    ids = both.unique().sort()
-    a, b = np.split(both.replace_strict(ids, np.arange(len(ids))).to_numpy(), 2)
-    distances = table["distance"].to_numpy()
-
-    def pair(first: int, second: int) -> str:
-        return f"{ids[int(first)]!r} and {ids[int(second)]!r}"
-
-    usable = np.where(a == b, distances == 0, (distances >= 0) & (distances < math.inf))
-    for row in np.flatnonzero(~usable)[:1]:
+    ids, a, b = _numbered(table)
+    count = len(ids) * (len(ids) - 1) // 2
+    # With too few rows, one of the first pairs is missing, and the others need no room.
+    pairs = np.full(min(count, table.height + 1), math.inf)
+    row = kernels.pair_linkage.gather(a, b, table["distance"].to_numpy(), pairs)
+    if row < table.height:
+        first, second, distance = table.row(row)
+        fault = "but the table also has another for that pair. Keep one."
+        if distance is None or not 0 <= distance < math.inf:
+            fault = "but it must be a finite number of 0 or more."
+        elif first == second:
+            fault = "but it must be 0."
+        raise InvalidData(f"The distance of {first!r} and {second!r} is {distance}, {fault}")
+    if count and pairs[position := int(pairs.argmax())] == math.inf:
+        later = (1 + math.isqrt(1 + 8 * position)) // 2
         raise InvalidData(
-            f"The distance of {pair(a[row], b[row])} is {table['distance'][int(row)]}. It must be "
-            + ("0, as they are the same." if a[row] == b[row] else "a finite number of 0 or more.")
+            f"The table has no distance for {ids[position - later * (later - 1) // 2]!r} and "
+            f"{ids[later]!r}. linkage needs all {count:,} pairs of its {len(ids):,} ids."
         )
-    if (a == b).any():
-        a, b, distances = (column[a != b] for column in (a, b, distances))
-
-    starts = np.cumsum(np.arange(len(ids) + 1)) - np.arange(len(ids) + 1)
-    positions, count = starts[np.maximum(a, b)] + np.minimum(a, b), starts[-1]
-    # With too few rows, a pair is missing among the first of them, and the rest need no room.
-    pairs = np.full(min(count, len(positions) + 2), math.inf)
-    np.minimum.at(
-        pairs, positions if len(pairs) == count else positions.clip(max=len(pairs) - 1), distances
-    )
-    for position in np.flatnonzero(pairs == math.inf)[:1]:
-        later = int(np.searchsorted(starts, position, side="right")) - 1
-        raise InvalidData(
-            f"The table has no distance for {pair(position - starts[later], later)}. "
-            f"linkage needs all {count:,} pairs of its {len(ids):,} ids."
-        )
-    if len(positions) > count:
-        for row in np.flatnonzero(distances > pairs[positions] * _SAME)[:1]:
-            raise InvalidData(
-                f"The table has two distances for {pair(a[row], b[row])}: "
-                f"{pairs[positions[row]]} and {distances[row]}. Keep one."
-            )
-    return ids, np.abs(pairs, out=pairs)  # The kernels compare bits, so -0.0 must be 0.0.
+    return ids, pairs
 
 
 def _read(source: Source) -> pl.DataFrame:
@@ -67,4 +46,21 @@ def _read(source: Source) -> pl.DataFrame:
     table = source.select({**columns, "distance": measure.read(source)}).collect()
     if table.is_empty():
         raise InvalidData("linkage cannot use this table: it is empty.")
+    if table["a"].has_nulls() or table["b"].has_nulls():
+        raise InvalidData(f"The column {a!r} or {b!r} has a gap. Each row must name two ids.")
     return table
+
+
+def _numbered(table: pl.DataFrame) -> tuple[pl.Series, NDArray[np.int64], NDArray[np.int64]]:
+    """The ids in order, and the place among them of each row's `a` and `b`."""
+    sides = [table.lazy().select(id=side) for side in "ab"]
+    both = pl.concat([side.unique() for side in sides], how="vertical_relaxed")
+    ids = both.unique().sort("id").collect().to_series()
+    if ids.dtype.is_integer() and ids[0] in (0, 1) and ids[-1] - ids[0] == len(ids) - 1:
+        place = pl.col("a", "b") - ids[0]
+    elif ids.dtype == pl.String:
+        place = pl.col("a", "b").cast(pl.String).cast(pl.Enum(ids)).to_physical()
+    else:
+        place = pl.col("a", "b").cast(ids.dtype).replace_strict(ids, np.arange(len(ids)))
+    a, b = table.select(place.cast(pl.Int64))
+    return ids, a.to_numpy(), b.to_numpy()

@@ -8,9 +8,27 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dmsql.kernels import baskets, distances, hierarchical, itemsets, rules, sets, threads
+    from dmsql.kernels import (
+        baskets,
+        distances,
+        hierarchical,
+        itemsets,
+        pair_linkage,
+        rules,
+        sets,
+        threads,
+    )
 
-    __all__ = ["baskets", "distances", "hierarchical", "itemsets", "rules", "sets", "threads"]
+    __all__ = [
+        "baskets",
+        "distances",
+        "hierarchical",
+        "itemsets",
+        "pair_linkage",
+        "rules",
+        "sets",
+        "threads",
+    ]
 else:
 
     def __getattr__(name: str) -> ModuleType:

@@ -40,6 +40,23 @@ def position(a: int, b: int) -> int:
     return (later * (later - 1) >> 1) + min(a, b)
 
 
+@leaf
+def gather(a: Integers, b: Integers, distances: Floats, pairs: Floats) -> int:
+    """Copy distances into `pairs`, which starts infinite, up to the first faulty row. Returns that.
+
+    A pair may come twice, with distances that differ by rounding. Pairs past the end are skipped.
+    """
+    for row in range(len(distances)):
+        distance, at = abs(distances[row]), position(a[row], b[row])  # Ranks cannot take -0.0.
+        if not 0 <= distances[row] < np.inf or (a[row] == b[row] and distance):
+            return row
+        if a[row] != b[row] and at < len(pairs):
+            if pairs[at] < np.inf and abs(pairs[at] - distance) > 1e-9 * distance:
+                return row
+            pairs[at] = min(pairs[at], distance)
+    return len(distances)
+
+
 def link(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
     """The merges in order. Overwrites `pairs`, which are squared for centroid and Ward."""
     if linkage in (CENTROID, WARD):
