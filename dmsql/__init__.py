@@ -2,10 +2,14 @@
 
 from dmsql import expr, namespace
 from dmsql.algorithms.baskets import baskets, read_baskets
+from dmsql.algorithms.cluster_quality import cluster_quality
 from dmsql.algorithms.dendrogram import Dendrogram
 from dmsql.algorithms.distances import distance_matrix
+from dmsql.algorithms.elbow import elbow
 from dmsql.algorithms.hierarchical import hierarchical, linkage
 from dmsql.algorithms.imputing import Imputer, imputer
+from dmsql.algorithms.kmeans import kmeans
+from dmsql.algorithms.kmeans_model import KMeans
 from dmsql.algorithms.metrics import classification_metrics, confusion_matrix, regression_metrics
 from dmsql.algorithms.model import Model, load
 from dmsql.algorithms.recommend import explain, recommend
@@ -33,6 +37,7 @@ __all__ = [
     "InvalidArgument",
     "InvalidData",
     "InvalidModel",
+    "KMeans",
     "MissingValues",
     "Model",
     "Scaler",
@@ -42,14 +47,17 @@ __all__ = [
     "association_rules",
     "baskets",
     "classification_metrics",
+    "cluster_quality",
     "confusion_matrix",
     "distance_matrix",
+    "elbow",
     "explain",
     "expr",
     "frequent_itemsets",
     "hierarchical",
     "imputer",
     "install",
+    "kmeans",
     "linkage",
     "load",
     "normalize",
@@ -64,13 +72,16 @@ __all__ = [
 namespace.register(
     association_rules,
     baskets,
+    classification_metrics,
+    cluster_quality,
+    confusion_matrix,
     distance_matrix,
+    elbow,
     explain,
     frequent_itemsets,
     hierarchical,
-    classification_metrics,
-    confusion_matrix,
     imputer,
+    kmeans,
     linkage,
     normalize,
     recommend,

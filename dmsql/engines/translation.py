@@ -30,6 +30,7 @@ _OPERATIONS: dict[type[Node], Callable[..., pl.Expr]] = {
     exp.Sub: operator.sub,
     exp.Mul: operator.mul,
     exp.Div: operands.quotient,
+    exp.Mod: operator.mod,  # Of numbers that are not negative.
     exp.Neg: operator.neg,
     exp.EQ: operator.eq,
     exp.NEQ: operator.ne,

@@ -58,15 +58,19 @@ def profile(
             if (value := found.get(f"{column} {measure}")) is not None
         }
         profiles[column] = each = Profile(**values)
-        size = max(-each.low, each.high)
-        if math.isinf(size):
+        if math.isinf(max(-each.low, each.high)):
             raise InvalidData(infinite(feature.name))
-        if wanted and (size >= _LARGEST or 0 < each.high - each.low < 1 / _LARGEST):
-            raise InvalidData(
-                f"The column {feature.name!r} runs from {each.low:g} to {each.high:g}, whose "
-                "squares float64 cannot hold. Change its unit."
-            )
+        if wanted:
+            refuse_unsquarable(feature.name, each)
     return found["rows"], profiles
+
+
+def refuse_unsquarable(name: str, found: Profile) -> None:
+    if max(-found.low, found.high) >= _LARGEST or 0 < found.high - found.low < 1 / _LARGEST:
+        raise InvalidData(
+            f"The column {name!r} runs from {found.low:g} to {found.high:g}, whose "
+            "squares float64 cannot hold. Change its unit."
+        )
 
 
 def count_categories(rows: Source, column: str, name: str) -> dict[str, int]:

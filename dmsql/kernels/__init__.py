@@ -29,6 +29,9 @@ if TYPE_CHECKING:
         "sets",
         "threads",
     ]
+    from dmsql.kernels import kmeans, seeding, silhouette
+
+    __all__ = ["distances", "hierarchical", "kmeans", "seeding", "silhouette", "threads"]
 else:
 
     def __getattr__(name: str) -> ModuleType:

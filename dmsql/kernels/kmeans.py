@@ -1,0 +1,199 @@
+"""The inner loop of k-means: moving rows to their nearest centroids.
+
+Rows are measured a tile at a time in float32, which only filters. Where its error could hide
+which centroid is nearest, the row is measured again in float64.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dmsql.kernels import lanes
+from dmsql.kernels.compiler import inlined, kernel, leaf
+from dmsql.kernels.lanes import LANES, Lanes
+
+Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
+Labels = NDArray[np.int32]
+
+_ROUNDING = 2.0**-23  # Twice float32's relative error.
+_UNDERFLOW = 1e-18  # float32 loses distances below this, and squares above the next.
+_OVERFLOW = 1e37
+
+
+@kernel
+def reassign(
+    points: Floats,
+    weights: Floats,
+    labels: Labels,
+    expiry: Floats,
+    centroids: Floats,
+    handicaps: Floats,
+    drift: Floats,
+    anchors: Floats,
+) -> Floats:
+    """Move rows to their nearest centroids, and return the change in each cluster's moments.
+
+    A row cannot change cluster until the centroids have drifted by its lead, the distance to its
+    second centroid less that to its first (Hamerly's bound). `expiry` is the drift at which that
+    happens, and other rows are skipped. The label of a row that has no cluster yet is k.
+    With no weights each row counts once, and with no anchors no moments are kept.
+    """
+    count, width = points.shape
+    change = np.zeros((len(anchors), width + 2))
+    origin, singles, reach = _as_singles(centroids)
+    tile, found = np.zeros((width, LANES), np.float32), np.empty((3, LANES), np.float32)
+    due, leads = np.empty(LANES, np.uint64), np.empty(LANES)
+    row = 0
+    while row < count:
+        rows = 0
+        while row < count and rows < LANES:
+            due[np.uint64(rows)] = row
+            rows += expiry[np.uint64(row)] <= drift[np.uint32(labels[np.uint64(row)])]
+            row += 1
+        for i in range(rows):
+            for j in range(width):
+                tile[j, i] = points[due[i], j] - origin[j]
+        _two_nearest(tile, singles, found)
+        _least_leads(found, width, reach, leads)
+        for i in range(rows):
+            at = due[i]
+            old, new = np.uint32(labels[at]), np.uint32(found[0, i])
+            if not leads[i] > 0:
+                new = np.uint32(_nearest(points[at], centroids, handicaps))
+            labels[at], expiry[at] = new, drift[new] + leads[i]
+            if new != old and len(anchors):
+                weight = weights[at] if len(weights) else 1.0
+                _add(change, anchors, new, points, at, weight)
+                if old < len(anchors):
+                    _add(change, anchors, old, points, at, -weight)
+    return change
+
+
+@kernel
+def _as_singles(centroids: Floats) -> tuple[Floats, Singles, float]:
+    """The centroids' mean, their offsets from it padded to an even number, and the longest."""
+    k, width = centroids.shape
+    origin = np.zeros(width)
+    for c in range(k):
+        for j in range(width):
+            origin[j] += centroids[c, j] / k
+    singles = np.full((k + k % 2, width), np.inf, np.float32)
+    longest = 0.0
+    for c in range(k):
+        square = 0.0
+        for j in range(width):
+            singles[c, j] = offset = centroids[c, j] - origin[j]
+            square += offset * offset
+        longest = max(longest, square)
+    return origin, singles, np.sqrt(longest)
+
+
+@kernel
+def _two_nearest(tile: Singles, centroids: Singles, found: Singles) -> None:
+    """Fill `found` with each row's nearest centroid and its two least squared distances."""
+    zero = lanes.repeat(np.float32(0))
+    label, best = zero, lanes.repeat(np.float32(np.inf))
+    second = best
+    for c in range(0, len(centroids), 2):  # Two at a time, to keep the multipliers busy.
+        to_this = to_next = zero
+        for j in range(len(tile)):
+            column = lanes.load(tile, j)
+            to_this = _plus_square(to_this, column, centroids[np.uint64(c), j])
+            to_next = _plus_square(to_next, column, centroids[np.uint64(c + 1), j])
+        label, best, second = _ranked(label, best, second, c, to_this)
+        label, best, second = _ranked(label, best, second, c + 1, to_next)
+    lanes.store(found, 0, label)
+    lanes.store(found, 1, best)
+    lanes.store(found, 2, second)
+
+
+@inlined
+def _plus_square(total: Lanes, column: Lanes, value: np.float32) -> Lanes:
+    difference = lanes.subtract(column, lanes.repeat(value))
+    return lanes.add(total, lanes.multiply(difference, difference))
+
+
+@inlined
+def _ranked(
+    label: Lanes, best: Lanes, second: Lanes, c: int, distance: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    return (
+        lanes.where_less(distance, best, lanes.repeat(np.float32(c)), label),
+        lanes.smaller(distance, best),
+        lanes.smaller(lanes.larger(distance, best), second),
+    )
+
+
+@kernel
+def _least_leads(found: Singles, width: int, reach: float, leads: Floats) -> None:
+    """The least that each row's lead can be, given float32's error and any handicap.
+
+    Rounding a row and a centroid shifts their distance by a share of their lengths, and a row is
+    no longer than the centroid plus that distance. Summing adds a share of the distance.
+    """
+    share, shift = (width + 6) * _ROUNDING, 4 * _ROUNDING * reach + _UNDERFLOW * width
+    for i in range(LANES):
+        second = np.sqrt(min(found[2, i], np.float32(_OVERFLOW)))
+        leads[i] = second * (1 - share) - np.sqrt(found[1, i]) * (1 + share) - shift
+
+
+@leaf
+def _nearest(point: Floats, centroids: Floats, handicaps: Floats) -> int:
+    label, best = 0, np.inf
+    for c in range(len(centroids)):
+        distance = squared_distance(point, centroids[c]) * handicaps[c]
+        if distance < best:
+            label, best = c, distance
+    return label
+
+
+@leaf
+def squared_distance(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for j in range(len(a)):
+        total += (a[j] - b[j]) * (a[j] - b[j])
+    return total
+
+
+@leaf
+def measure(points: Floats, labels: Labels, centroids: Floats, out: Floats) -> None:
+    """Each row's squared distance to its own centroid."""
+    for i in range(len(points)):
+        out[i] = squared_distance(points[i], centroids[labels[i]])
+
+
+@inlined
+def _add(
+    moments: Floats,
+    anchors: Floats,
+    cluster: np.uint32,
+    points: Floats,
+    row: np.uint64,
+    weight: float,
+) -> None:
+    width = points.shape[1]
+    square = 0.0
+    for j in range(width):
+        offset = points[row, j] - anchors[cluster, j]
+        moments[cluster, j] += weight * offset
+        square += offset * offset
+    moments[cluster, width] += weight * square
+    moments[cluster, width + 1] += weight
+
+
+@kernel
+def add_drift(drift: Floats, before: Floats, after: Floats) -> float:
+    """Add the most that a step can take from the lead of each cluster's rows; return the largest.
+
+    That is the move of the cluster's own centroid plus the largest move of any other.
+    """
+    k = len(before)
+    moves = np.zeros(k)
+    largest = second = 0.0
+    for c in range(k):
+        moves[c] = np.sqrt(squared_distance(before[c], after[c]))
+        second = max(second, min(moves[c], largest))
+        largest = max(largest, moves[c])
+    for c in range(k):
+        drift[c] += moves[c] + (second if moves[c] == largest else largest)
+    return largest + second
