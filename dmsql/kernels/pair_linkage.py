@@ -5,6 +5,8 @@ to the earlier ones lie together. Those to the later ones are scattered and slow
 why as many merges as possible are made in rounds that stream through all the pairs.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from dmsql.kernels import threads
@@ -30,8 +32,17 @@ CODES = {"complete": COMPLETE, "average": AVERAGE, "centroid": CENTROID, "ward":
 # A key is a rank with a cluster in its spare bits, so the smallest key names the nearest cluster.
 MAX_CLUSTERS = 1 << NOISE_BITS
 _NO_KEY = np.iinfo(np.int64).max
-_BATCH = 256  # Rows, or merges, between two looks at Ctrl-C.
+_BATCH = 128  # Rows, or merges, between two looks at Ctrl-C.
 _WORTH_A_ROUND = 1 / 40  # The share of clusters that must merge, for a round to be the faster way.
+
+
+class _Plan(NamedTuple):
+    """A round: new cluster `i` is old `kept[i]`, and `grown[j]` takes in old `joining[j]`."""
+
+    kept: Integers
+    grown: Integers
+    joining: Integers
+    shares: Floats  # Of the rows of `grown[j]`, those that join.
 
 
 @inlined
@@ -64,7 +75,7 @@ def link(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
 
     # No merge brings a cluster nearer, so two that are each other's nearest are sure to merge.
     rows, done = np.arange(len(sizes)), []
-    keys = _least(threads.map_blocks(lambda a, b: _keys(pairs, a, b), len(rows), 4 * _BATCH))
+    keys = _least(threads.map_blocks(lambda a, b: _keys(pairs, a, b), len(rows), 8 * _BATCH))
     while len(rows) > 1:
         clusters, nearest = np.arange(len(rows)), keys & (MAX_CLUSTERS - 1)
         mutual = nearest[nearest] == clusters
@@ -75,24 +86,25 @@ def link(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
         done.append(Joins(nearest[later], later, costs).of_rows(rows))
 
         kept = np.delete(clusters, later)
-        added = np.where(mutual, nearest, NOBODY)[kept]
-        merged_sizes = sizes[kept] + np.where(added == NOBODY, 0, sizes[added])
-        keys = _round(pairs, sizes, linkage, kept, added)
-        rows, sizes = rows[kept], merged_sizes
+        grown = np.flatnonzero(mutual[kept])
+        joining, merged = nearest[kept[grown]], sizes[kept]
+        merged[grown] += sizes[joining]
+        keys = _round(pairs, linkage, _Plan(kept, grown, joining, sizes[joining] / merged[grown]))
+        rows, sizes = rows[kept], merged
         advance(len(later))
     done.append(_one_by_one(pairs, sizes, linkage, advance).of_rows(rows))
     return in_order(Joins.concatenate(done))
 
 
-def _round(pairs: Floats, sizes: Floats, linkage: int, kept: Integers, added: Integers) -> Integers:
-    """Rewrite `pairs` for the clusters `kept[i]` + `added[i]`, and return their smallest keys."""
-    grown, keys, start = np.flatnonzero(added != NOBODY), np.empty(0, np.int64), 0
+def _round(pairs: Floats, linkage: int, plan: _Plan) -> Integers:
+    """Rewrite `pairs` for the new clusters, and return the smallest key of each."""
+    kept, keys, start = plan.kept, np.empty(0, np.int64), 0
     while start < len(kept):
         # New row i reads only old rows from kept[i] on. Those before it can be written at once.
         stop = min(max(kept[start], start + _BATCH), len(kept))
         size = _BATCH if stop > kept[start] else min(-((start - stop) // threads.count()), _BATCH)
         found = threads.map_tasks(
-            lambda rows: _rewrite(pairs, sizes, linkage, kept, added, grown, *rows),
+            lambda rows: _rewrite(pairs, linkage, plan, *rows),
             [(first, min(first + size, stop)) for first in range(start, stop, size)],
         )
         keys, start = _least([keys, *found]), stop
@@ -111,54 +123,56 @@ def _least(keys: list[Integers]) -> Integers:
 def _keys(pairs: Floats, start: int, stop: int) -> Integers:
     keys = np.full(stop, _NO_KEY)
     for row in range(start, stop):
-        distances, least = pairs[position(row, 0) :], _NO_KEY
-        for other in range(row):
-            key = rank(distances[other]) << NOISE_BITS
-            keys[other], least = min(keys[other], key | row), min(least, key | other)
-        keys[row] = least
+        _note(pairs[position(row, 0) :], row, keys)
     return keys
 
 
-@kernel
-def _rewrite(
-    pairs: Floats,
-    sizes: Floats,
-    linkage: int,
-    kept: Integers,
-    added: Integers,
-    grown: Integers,
-    start: int,
-    stop: int,
-) -> Integers:
-    halves = np.empty((2, stop))
-    for row in range(start, stop):
-        for half in range(1 if added[row] == NOBODY else 2):
-            old, out = added[row] if half else kept[row], halves[half]
-            before = pairs[position(old, 0) :]
-            for other in range(row):
-                out[other] = before[np.uint64(kept[other])]
-            for other in grown:
-                if other >= row:
-                    break
-                a, b = kept[other], added[other]
-                to_b = pairs[np.uint64(position(old, b))]
-                out[other] = _to_union(linkage, out[other], to_b, sizes[a], sizes[b])
+@leaf
+def _note(distances: Floats, row: int, keys: Integers) -> None:
+    least = _NO_KEY
+    for other in range(row):
+        key = rank(distances[other]) << NOISE_BITS
+        keys[other], least = min(keys[other], key | row), min(least, key | other)
+    keys[row] = least
 
-        after, to_kept, to_added = pairs[position(row, 0) :], halves[0], halves[1]
-        if added[row] == NOBODY:
+
+@kernel
+def _rewrite(pairs: Floats, linkage: int, plan: _Plan, start: int, stop: int) -> Integers:
+    keys, spare, scattered = np.full(stop, _NO_KEY), np.empty(stop), np.empty(stop)
+    grown = 0
+    for row in range(start, stop):
+        while grown < len(plan.grown) and plan.grown[grown] < row:
+            grown += 1
+        out = pairs[position(row, 0) :][:row]
+        _to_merged(pairs, linkage, plan, plan.kept[row], scattered[:grown], out)
+        if grown < len(plan.grown) and plan.grown[grown] == row:
+            _to_merged(pairs, linkage, plan, plan.joining[grown], scattered[:grown], spare[:row])
+            share = plan.shares[grown]
             for other in range(row):
-                after[other] = to_kept[other]
-        else:
-            size_a, size_b = sizes[kept[row]], sizes[added[row]]
-            for other in range(row):
-                after[other] = _to_union(linkage, to_kept[other], to_added[other], size_a, size_b)
-    return _keys(pairs, start, stop)
+                out[other] = _to_union(linkage, out[other], spare[other], share)
+        _note(out, row, keys)
+    return keys
+
+
+@leaf
+def _to_merged(
+    pairs: Floats, linkage: int, plan: _Plan, old: int, scattered: Floats, out: Floats
+) -> None:
+    """From an old cluster to the first new ones. `out` may overlap the old cluster's own row."""
+    for i in range(len(scattered)):  # A loop of their own lets these cache misses overlap.
+        scattered[i] = pairs[np.uint64(position(old, plan.joining[i]))]
+    before = pairs[position(old, 0) :]
+    for other in range(len(out)):
+        out[other] = before[np.uint64(plan.kept[other])]
+    for i in range(len(scattered)):
+        grown = np.uint64(plan.grown[i])
+        out[grown] = _to_union(linkage, out[grown], scattered[i], plan.shares[i])
 
 
 @inlined
-def _to_union(linkage: int, to_a: float, to_b: float, a: float, b: float) -> float:
-    """The larger or the mean of the distances to two clusters, of sizes `a` and `b`."""
-    return max(to_a, to_b) if linkage == COMPLETE else to_a + b / (a + b) * (to_b - to_a)
+def _to_union(linkage: int, to_a: float, to_b: float, share: float) -> float:
+    """The larger or the mean of the distances to two clusters. `b` has that share of the rows."""
+    return max(to_a, to_b) if linkage == COMPLETE else to_a + share * (to_b - to_a)
 
 
 def _one_by_one(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
@@ -222,7 +236,7 @@ def _update(
             cost = (size_a + size) * to_a + (size_b + size) * to_b - size * between
             cost /= size_a + size_b + size
         else:
-            cost = _to_union(linkage, to_a, to_b, size_a, size_b)
+            cost = _to_union(linkage, to_a, to_b, size_b / (size_a + size_b))
             if linkage == CENTROID:
                 cost -= size_a * size_b / (size_a + size_b) ** 2 * between
         pairs[position(other, a)] = cost
