@@ -13,9 +13,12 @@ if TYPE_CHECKING:
         distances,
         hierarchical,
         itemsets,
+        kmeans,
         pair_linkage,
         rules,
+        seeding,
         sets,
+        silhouette,
         threads,
     )
 
@@ -24,14 +27,14 @@ if TYPE_CHECKING:
         "distances",
         "hierarchical",
         "itemsets",
+        "kmeans",
         "pair_linkage",
         "rules",
+        "seeding",
         "sets",
+        "silhouette",
         "threads",
     ]
-    from dmsql.kernels import kmeans, seeding, silhouette
-
-    __all__ = ["distances", "hierarchical", "kmeans", "seeding", "silhouette", "threads"]
 else:
 
     def __getattr__(name: str) -> ModuleType:
