@@ -16,7 +16,8 @@ from dmsql.engines.duckdb import Relation, reporting
 from dmsql.errors import Error, InvalidArgument, InvalidData
 from dmsql.udf import install
 
-_SHOWING = ("SELECT", "EXPLAIN", "CALL", "PRAGMA", "EXECUTE")  # Statements whose rows are wanted.
+# Statements whose rows are wanted. A PIVOT is a MULTI.
+_SHOWING = ("SELECT", "EXPLAIN", "CALL", "PRAGMA", "EXECUTE", "MULTI")
 _BATCH = 2**16
 _NOT_JSON = re.compile(r'"(?:[^"\\]|\\.)*"|-?Infinity|NaN')
 
