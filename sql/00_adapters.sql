@@ -34,3 +34,20 @@ CREATE OR REPLACE MACRO __dm_replaced(source, marked) AS TABLE
     SELECT __dm_nothing(COLUMNS(*)) FROM __dm_table(source) WHERE false
     UNION ALL BY NAME
     SELECT COLUMNS('(?s)^(.*)__dm$') AS '\1' FROM query_table(marked);
+
+-- `rows` has the source's columns and then __dm_new_1, __dm_new_2, ... This gives those their
+-- `names`, leaves out any beyond them, and refuses to overwrite a column of the source.
+CREATE OR REPLACE MACRO __dm_added(source, "rows", names) AS TABLE
+    FROM query(concat(
+        'SELECT COLUMNS(lambda __dm_name: NOT starts_with(__dm_name, ''__dm_new_''))',
+        array_to_string(list_transform(names, lambda __dm_name, __dm_place: CASE
+            WHEN coalesce(__dm_name, '') = '' THEN error('A new column needs a name.')
+            ELSE concat(', __dm_new_', __dm_place, ' AS "', replace(__dm_name, '"', '""'), '"')
+        END), ''),
+        ' FROM ', "rows"))
+    WHERE (
+        SELECT CASE WHEN count(*) = 0 THEN true ELSE error(concat(
+            'The table already has a column ''', min(__dm_described.column_name), '''. Rename it, or pass name := with another.'))
+        END
+        FROM (DESCRIBE FROM __dm_table(source)) AS __dm_described
+        WHERE list_contains(list_transform(names, lambda __dm_name: lower(__dm_name)), lower(__dm_described.column_name)));
