@@ -15,6 +15,8 @@ from dmsql.algorithms.model import Model, load
 from dmsql.algorithms.recommend import explain, recommend
 from dmsql.algorithms.rules import association_rules, frequent_itemsets
 from dmsql.algorithms.scaling import Scaler, normalize, scaler
+from dmsql.algorithms.tree_model import Tree
+from dmsql.algorithms.trees import decision_tree, regression_tree
 from dmsql.engines.inputs import table
 from dmsql.engines.table import Table
 from dmsql.errors import (
@@ -43,12 +45,14 @@ __all__ = [
     "Scaler",
     "Table",
     "TooLarge",
+    "Tree",
     "UnknownColumn",
     "association_rules",
     "baskets",
     "classification_metrics",
     "cluster_quality",
     "confusion_matrix",
+    "decision_tree",
     "distance_matrix",
     "elbow",
     "explain",
@@ -64,6 +68,7 @@ __all__ = [
     "read_baskets",
     "recommend",
     "regression_metrics",
+    "regression_tree",
     "scaler",
     "table",
 ]
@@ -75,6 +80,7 @@ namespace.register(
     classification_metrics,
     cluster_quality,
     confusion_matrix,
+    decision_tree,
     distance_matrix,
     elbow,
     explain,
@@ -86,5 +92,6 @@ namespace.register(
     normalize,
     recommend,
     regression_metrics,
+    regression_tree,
     scaler,
 )

@@ -20,6 +20,11 @@ if TYPE_CHECKING:
         sets,
         silhouette,
         threads,
+        tree_bins,
+        tree_rows,
+        tree_scores,
+        tree_subsets,
+        tree_walk,
     )
 
     __all__ = [
@@ -34,6 +39,11 @@ if TYPE_CHECKING:
         "sets",
         "silhouette",
         "threads",
+        "tree_bins",
+        "tree_rows",
+        "tree_scores",
+        "tree_subsets",
+        "tree_walk",
     ]
 else:
 

@@ -9,14 +9,15 @@ from dmsql.engines import macros
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.duckdb import Connection, reporting
 from dmsql.errors import InvalidArgument
-from dmsql.udf import hierarchical, kmeans, rules, scaling
+from dmsql.udf import hierarchical, kmeans, rules, scaling, trees
 from dmsql.udf.entry import Entry
 
 ENTRIES: list[Entry] = [
     *hierarchical.ENTRIES,
+    *kmeans.ENTRIES,
     *rules.ENTRIES,
     *scaling.ENTRIES,
-    *kmeans.ENTRIES,
+    *trees.ENTRIES,
 ]
 
 _STATEMENT = re.compile(r"^(CREATE OR REPLACE|COMMENT ON) (MACRO (?:TABLE )?)", re.MULTILINE)

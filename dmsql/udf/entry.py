@@ -140,7 +140,7 @@ class Entry:
         return frame.select(list(self._sent)).cast(dict(self._sent))  # type: ignore[arg-type]
 
 
-def model_table(model: type[Model], **own_types: Like) -> dict[str, Any]:
+def model_table(model: type[Model], **own_types: object) -> dict[str, Any]:
     """The result of a fit. Each column that has a type of the user's needs its Like."""
     return {name: dtype or own_types[name] for name, dtype in model._columns().items()}
 

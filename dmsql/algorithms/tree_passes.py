@@ -1,0 +1,192 @@
+"""The rows of a growing tree, left in the engine. Each histogram is one pass over them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from dmsql import kernels, syntax
+from dmsql.algorithms.tree_memory import HeldRows
+from dmsql.algorithms.tree_nodes import Floats, Groups, Ints, Splits
+from dmsql.algorithms.tree_search import Search, batches, join
+from dmsql.engines.source import Source
+from dmsql.queries import trees as queries
+
+if TYPE_CHECKING:
+    from dmsql.kernels.tree_bins import Bins
+
+CELL_BYTES = 200  # One group of a query's result, with the copies made while it is read.
+FEWEST_CELLS = 1 << 16  # Aggregates come back even when the budget is 0.
+FEWEST_BINS, MOST_BINS = 32, 4096
+SAMPLE_ROWS = 500
+DECILES = np.array([0.1, 0.5, 0.9])
+
+
+class EngineRows:
+    """Each query sends the rows down the tree so far, so nothing is written to the engine."""
+
+    def __init__(self, search: Search, source: Source, count: int) -> None:
+        """`source` has `count` rows, laid out as `queries.trees` asks."""
+        self._search, self._source = search, source
+        self._splits = Splits.none(1)  # Of the whole tree so far.
+        self._open = np.zeros(1, np.int64)
+        # For each open node and feature, about where the DECILES of its values lie.
+        sample = source.query(queries.sample(SAMPLE_ROWS / count)).collect()
+        columns = sample.columns[: len(search.categories)]
+        self._deciles = np.array(
+            [[[sample[x].quantile(q) or 0.0 for q in DECILES] for x in columns]]
+        )
+        self._bins = max(source.memory // CELL_BYTES, FEWEST_CELLS) // max(search.classes, 1)
+
+    def keep(self, nodes: Ints) -> None:
+        self._open, self._deciles = self._open[nodes], self._deciles[nodes]
+
+    def fitting(self, groups: Groups, depth: float) -> list[tuple[slice, Callable[[], HeldRows]]]:
+        """Fetching the rows is worth it once that takes no more passes than histograms would."""
+        loads = groups.count * 8 * (len(self._search.categories) + 2) / max(self._source.memory, 1)
+        levels = min(depth, np.log2(groups.count.max()))
+        if loads.max() > 1 or len(runs := batches(loads)) > 2 * levels:
+            return []
+        return [(run, partial(self._fetch, run)) for run in runs]
+
+    def _fetch(self, nodes: slice) -> HeldRows:
+        rows = self._routed(self._open[nodes]).collect()
+        node = rows["node"].to_numpy()
+        order, counts = np.argsort(node, kind="stable"), np.bincount(node)
+        values = np.empty((len(self._search.categories), len(node)))
+        for position, column in enumerate(values):
+            column[:] = rows.drop_in_place(queries.feature(position)).to_numpy()[order]
+        return HeldRows(self._search, values, rows["y"].to_numpy()[order], counts)
+
+    def divide(self, groups: Groups, last: bool) -> tuple[Splits, Floats]:
+        search, results, deciles = self._search, [], []
+        bins = np.clip(4 * np.sqrt(groups.count), FEWEST_BINS, MOST_BINS)
+        share = min(self._bins / search.room(groups.count, bins).sum(), 1)
+        bins = np.maximum(bins * share - 2, FEWEST_BINS).astype(np.int64)
+        for nodes in batches(search.room(groups.count, bins) / self._bins):
+            settings = self._settings(nodes, groups.value[nodes, 0], bins[nodes])
+            batch = _Batch(search, self._routed(self._open[nodes]), settings, self._bins)
+            results.append(search.best_splits(batch, groups[nodes]))
+            deciles.append(_child_deciles(batch.coarse(), results[-1][0], self._deciles[nodes]))
+        splits, sides = join(results)
+        size, children = len(self._splits), len(sides)
+        self._splits = self._splits.with_rows(self._open, splits, more=children)
+        self._open, self._deciles = size + np.arange(children), np.concatenate(deciles)
+        return splits, sides
+
+    def describe(self, nodes: Ints, centers: Floats) -> Floats:
+        settings = pl.DataFrame({"node": np.arange(len(nodes)), "center": centers})
+        rows = self._routed(self._open[nodes]).query(queries.described(), nodes=settings).collect()
+        described = np.zeros((len(nodes), 4))
+        described[rows["node"].to_numpy()] = rows.drop("node").to_numpy()
+        return described
+
+    def _routed(self, nodes: Ints) -> Source:
+        """The rows of these nodes, which are numbered from 0."""
+        values = [syntax.column(queries.feature(j)) for j in range(len(self._search.categories))]
+        numbers = {node: number for number, node in enumerate(nodes.tolist())}
+        return self._source.query(queries.routed(self._splits.route(values, numbers)))
+
+    def _settings(self, nodes: slice, centers: Floats, bins: Ints) -> pl.DataFrame:
+        low, middle, high = self._deciles[nodes].T
+        spread = np.where(high / 2 > low / 2, high / 2 - low / 2, 1.0)
+        settings = {"node": np.arange(len(bins)), "center": centers, "half": (bins - 1) // 2}
+        for j in np.flatnonzero(self._search.numeric).tolist():
+            name = queries.feature(j)
+            settings |= {f"{name}_middle": middle[j], f"{name}_spread": spread[j]}
+        return pl.DataFrame(settings)
+
+
+@dataclass
+class _Batch:
+    """Some nodes that share their passes."""
+
+    search: Search
+    rows: Source
+    settings: pl.DataFrame
+    most_bins: int
+    _coarse: Bins | None = None
+
+    def coarse(self) -> Bins:
+        if self._coarse is None:
+            query = queries.histograms(self.search.numeric.tolist(), not self.search.classes)
+            cells = self.rows.query(query, nodes=self.settings).collect()
+            key, low, high, sums = self._read(cells, ["part"])
+            histograms = np.arange(len(self.settings) * len(self.search.categories) + 1)
+            starts = np.searchsorted(key, histograms * queries.KEYS)
+            self._coarse = kernels.tree_bins.Bins(starts, key, low, high, sums)
+        return self._coarse
+
+    def finer(self, bins: Bins) -> Bins:
+        spanning = bins.low < bins.high
+        parts, whole = np.flatnonzero(spanning), np.flatnonzero(~spanning)
+        key, pieces = bins.key[parts], _pieces(bins.sums[parts, 0], self.most_bins)
+        ranges = {"low": bins.low[parts], "high": bins.high[parts], "pieces": pieces}
+        features = np.unique(key // queries.KEYS % len(self.search.categories)).tolist()
+        query = queries.refined(self.search.numeric.tolist(), features, not self.search.classes)
+        wanted = pl.DataFrame({"part": parts, "bin": key, **ranges})
+        cells = self.rows.query(query, nodes=self.settings, parts=wanted).collect()
+        part, *divided = self._read(cells, ["part", "piece"])
+        part = np.concatenate([whole, part])
+        order = np.argsort(part, kind="stable")
+        columns = [
+            np.concatenate([old[whole], new])[order]
+            for old, new in zip(bins[2:], divided, strict=True)
+        ]
+        part = part[order]
+        return type(bins)(np.searchsorted(part, bins.starts), bins.key[part], *columns)
+
+    def _read(self, cells: pl.DataFrame, keys: list[str]) -> tuple[Ints, Floats, Floats, Floats]:
+        """Each bin's part, extremes and sums, in order. With classes, a bin is several cells."""
+        cells = cells.sort(keys)
+        is_first = cells.select(pl.struct(keys).is_first_distinct()).to_series().to_numpy()
+        firsts, rows = np.flatnonzero(is_first), cells["rows"].to_numpy()
+        sums = np.zeros((len(firsts), self.search.width))
+        sums[:, 0] = np.add.reduceat(rows, firsts)
+        if self.search.classes:
+            sums[np.cumsum(is_first) - 1, 1 + cells["y"].to_numpy().astype(np.int64)] = rows
+        else:
+            sums[:, 1:] = cells.select("residuals", "sizes", "squares").to_numpy()
+        low, high = (
+            cells[end].fill_null(kernels.tree_bins.GAP).to_numpy() for end in ("low", "high")
+        )
+        extremes = np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
+        return cells["part"].to_numpy()[firsts], *extremes, sums
+
+
+def _pieces(rows: Floats, most_bins: int) -> Ints:
+    """How many pieces to cut each bin into, or 0 for one a value.
+
+    If they do not all fit that way, the smallest get half the room, and the rest share the other
+    half by their rows. That also cuts finely round a value that many rows have.
+    """
+    order, pieces = np.argsort(rows), np.zeros(len(rows), np.int64)
+    if rows.sum() > most_bins:
+        large = order[np.cumsum(rows[order]) > most_bins / 2]
+        pieces[large] = np.maximum(rows[large] * most_bins / (2 * rows[large].sum()), 8)
+    return pieces
+
+
+def _child_deciles(bins: Bins, splits: Splits, deciles: Floats) -> Floats:
+    """Where the children's values will lie, judged by their parents' histograms.
+
+    A poor guess makes uneven bins, which can cost a pass but never changes a split.
+    """
+    children = np.repeat(deciles, 2, axis=0)
+    for node in np.flatnonzero(splits.feature >= 0).tolist():
+        for feature in range(deciles.shape[1]):
+            first, stop = bins.starts[node * deciles.shape[1] + feature :][:2]
+            own = slice(first + (bins.low[first] == kernels.tree_bins.GAP), stop)
+            low, high = bins.low[own], bins.high[own]
+            cut = splits.threshold[node] if splits.feature[node] == feature else np.nan
+            for side, beyond in enumerate([low >= cut, high < cut]):
+                below = np.cumsum(bins.sums[own, 0] * ~beyond)
+                if below.any():
+                    a, b, c = np.searchsorted(below, below[-1] * DECILES)
+                    children[2 * node + side, feature] = low[a], low[b] / 2 + high[b] / 2, high[c]
+    return children[np.repeat(splits.feature >= 0, 2)]

@@ -1,0 +1,76 @@
+"""Send rows down splits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dmsql.kernels.compiler import leaf
+from dmsql.kernels.tree_bins import Flags, Ints
+from dmsql.kernels.tree_rows import Coded, Positions, Spans
+from dmsql.kernels.tree_scores import Floats
+
+
+class Routes(NamedTuple):
+    """The split of each node."""
+
+    feature: Ints
+    threshold: Floats  # NaN in a split by category.
+    gaps_left: Flags
+    starts: Ints  # Where each node's part of `members` begins, and the last one ends.
+    members: Floats  # The codes of the categories that go left, in order.
+
+
+@leaf
+def goes_left(routes: Routes, node: int | np.uint64, value: float) -> bool:
+    gap_left = (value != value) & routes.gaps_left[node]
+    at, count = routes.starts[node], routes.starts[1:][node] - routes.starts[node]
+    if count == 0:
+        return bool((value < routes.threshold[node]) | gap_left)
+    while count > 1:
+        half = count >> 1
+        at += half * (routes.members[np.uint64(at + half)] <= value)
+        count -= half
+    return bool((routes.members[np.uint64(at)] == value) | gap_left)
+
+
+@leaf
+def partition(held: Coded, spans: Spans, routes: Routes, order: Positions) -> None:
+    """The order that puts each node's left rows first."""
+    for node in range(len(spans.starts)):
+        start, stop, feature = spans.starts[node], spans.stops[node], routes.feature[node]
+        codes, origins = held.codes[feature][start:stop], order[start:stop]
+        lows, highs, threshold = held.lows[feature], held.highs[feature], routes.threshold[node]
+        left, right = 0, len(codes) - 1
+        for i in range(len(codes)):
+            value = highs[codes[i]] if codes[i] else np.nan
+            if (lows[codes[i]] < threshold) != (
+                highs[codes[i]] < threshold
+            ):  # The code does not settle it.
+                value = held.values[feature, held.rows[start + i]]
+            went = goes_left(routes, node, value)
+            origins[np.uint64(left)] = origins[np.uint64(right)] = i  # One is overwritten later.
+            left, right = left + went, right + went - 1
+
+
+@leaf
+def walk(
+    routes: Routes, lefts: Ints, values: Floats, first: int, nodes: Ints, moving: Ints
+) -> None:
+    """Move `nodes`, those of the rows from `first` on, from the root to their leaves.
+
+    `lefts` is 0 at a leaf. A block of rows steps together, so that their waits for memory overlap.
+    """
+    for start in range(0, len(nodes) if lefts[0] else 0, len(moving)):
+        count = min(len(moving), len(nodes) - start)
+        for i in range(count):
+            moving[i] = start + i
+        while count:
+            still = 0
+            for i in range(count):
+                row = np.uint64(moving[i])
+                node = np.uint64(nodes[row])
+                value = values[np.uint64(routes.feature[node]), np.uint64(first + moving[i])]
+                nodes[row] = child = lefts[node] + 1 - goes_left(routes, node, value)
+                moving[np.uint64(still)] = row
+                still += lefts[np.uint64(child)] > 0
+            count = still
