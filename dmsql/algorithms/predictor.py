@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from dmsql import arguments
+from dmsql.algorithms.metrics import classification_metrics, regression_metrics
 from dmsql.algorithms.model import Model, Parts
 from dmsql.algorithms.target import Floats, Integers, Target
 from dmsql.engines.inputs import Data, source_of
@@ -16,6 +17,7 @@ from dmsql.engines.source import Rows, Source, listing
 from dmsql.errors import InvalidArgument, InvalidData
 
 TOLERANCE = 1e-10  # Numbers this close, relative to their size, are tied.
+_PREDICTED = "__dm_prediction"
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,15 @@ class Predictor(Model):
         source.require_new([name], "Pass name= to call the prediction something else.")
         source.require_new(request.probabilities, "Rename it, or leave out probabilities.")
         return self._score(source, request).result()
+
+    def evaluate(
+        self, data: Data, *, positive: object = None, cutoff: float | None = None
+    ) -> pl.DataFrame:
+        """`classification_metrics` or `regression_metrics`, of the predictions for these rows."""
+        source, request = source_of(data), self._request(_PREDICTED, False, positive, cutoff)
+        self.target.read(source)  # Refuses a target that is absent or of another type.
+        measure = regression_metrics if self.target.labels is None else classification_metrics
+        return measure(self._score(source, request), self.target.name, _PREDICTED)
 
     def _request(
         self, name: str, probabilities: bool, positive: object, cutoff: float | None
