@@ -132,6 +132,9 @@ def sql_type(dtype: pl.DataType) -> Node:
     if isinstance(dtype, pl.List):
         inner = sql_type(dtype.inner)  # type: ignore[arg-type]
         return exp.DataType(this=exp.DataType.Type.ARRAY, expressions=[inner], nested=True)
+    if isinstance(dtype, pl.Map):
+        parts = [sql_type(dtype.key), sql_type(dtype.value)]  # type: ignore[arg-type]
+        return exp.DataType(this=exp.DataType.Type.MAP, expressions=parts, nested=True)
     if isinstance(dtype, pl.Decimal):
         name = f"DECIMAL({dtype.precision}, {dtype.scale})"
     elif isinstance(dtype, pl.Datetime):

@@ -47,7 +47,8 @@ class Entry:
     tables: Mapping[str, Sequence[str] | None]
     result: Mapping[str, Any]  # By column: a Polars type or a Like.
     comment: str
-    appends: bool = False  # The function gives a row for each of the source's, to go beside it.
+    # If the function gives a row to go beside each of the source's: SQL for the new columns' names.
+    appends: str | None = None
 
     @property
     def callback(self) -> str:
@@ -65,12 +66,15 @@ class Entry:
         packed = ", ".join(f"{_constant(name)}: {_quoted(name)}" for name in options) or "'_': 0"
         gathered = ", ".join(f"(FROM __dm_{table}_lists)" for table in self.tables)
         steps = [self._gather(table, names) for table, names in self.tables.items()]
-        columns = ", ".join(map(self._received, self.result))
+        names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]
+        columns = ", ".join(map(self._received, self.result, names))
         last = f"SELECT {columns} FROM __dm_answer"
         if self.appends:
-            last = f"""SELECT __dm_rows.* EXCLUDE ({ROW}), {columns}
+            last = f""", __dm_beside AS (
+                SELECT __dm_rows.* EXCLUDE ({ROW}), {columns}
                 FROM __dm_source_rows AS __dm_rows RIGHT JOIN __dm_answer USING ({ROW})
-                ORDER BY {ROW}"""
+                ORDER BY {ROW})
+            FROM __dm_added(source, '__dm_beside', {self.appends})"""
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
             WITH {", ".join(steps)},
@@ -126,10 +130,10 @@ class Entry:
                 SELECT struct_pack(UNPACK(COLUMNS(*)))
                 FROM (SELECT list(COLUMNS({wanted})) FROM __dm_{table}_rows))"""
 
-    def _received(self, name: str) -> str:
+    def _received(self, name: str, alias: str) -> str:
         value, kind = f"__dm_cells.{_quoted(name)}", self.result[name]
         value = f"cast_to_type({value}, {kind.sql})" if isinstance(kind, Like) else value
-        return f"{value} AS {_quoted(name)}"
+        return f"{value} AS {_quoted(alias)}"
 
     def _call(self, given: Mapping[str, Any]) -> pl.DataFrame:
         own_names = inspect.signature(self.function).parameters
