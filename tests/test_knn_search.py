@@ -38,7 +38,13 @@ def synthetic(metric, rng, count):
             [rng.integers(9, size=(count, 2)) / 8, rng.integers(4, size=(count, 2))]
         )
         return np.where(rng.random(rows.shape) < 0.25, np.nan, rows)
-    return rng.integers(1, 7, (count, 5)).astype(float)
+    return rng.integers(1, 7, (count, 5)) * [1, 1, 0.1, 1e-9, 1] + [
+        0,
+        0,
+        0,
+        0,
+        1e9 * (metric != "cosine"),
+    ]
 
 
 @pytest.mark.parametrize("metric", distances.CODES)

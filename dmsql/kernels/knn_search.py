@@ -49,8 +49,10 @@ class Index:
         self._points, self._metric, self._numbers = points, metric, numbers
         width = points.shape[1]
         caps, self._scale = np.full(width, np.inf, np.float32), 1.0
+        matches = metric in (distances.MATCHING, distances.TAXONOMY)
+        self._levels = [np.unique(values) for values in points.T] if matches else []
         if metric == distances.TAXONOMY:
-            caps[:], self._scale = np.arange(width, 0, -1), float(width)
+            caps[:], self._scale = np.arange(width, 0, -1), 2.0 ** width.bit_length()
         elif metric in (distances.MATCHING, distances.JACCARD, distances.GOWER):
             caps[numbers if metric == distances.GOWER else 0 :] = 1
         else:
@@ -96,6 +98,8 @@ class Index:
     def _sketch(self, points: Floats) -> tuple[Sketches, Sketches]:
         if self._metric == distances.JACCARD:
             points = (points != 0).astype(np.float64)
+        elif self._levels:  # Any two values that differ must differ by 1 or more.
+            points = np.column_stack(list(map(_positions, self._levels, points.T)))
         sketches, margins = np.empty(points.shape, np.float32), np.empty(len(points), np.float32)
         threads.map_blocks(
             lambda a, b: _round(
@@ -105,6 +109,12 @@ class Index:
             65_536,
         )
         return sketches, margins
+
+
+def _positions(levels: Floats, values: Floats) -> Floats:
+    """Where each value is among the sorted levels, or -1."""
+    places = np.searchsorted(levels, values)
+    return np.where(levels.take(places, mode="clip") == values, places, -1.0)
 
 
 @kernel
