@@ -10,6 +10,8 @@ from dmsql.algorithms.hierarchical import hierarchical, linkage
 from dmsql.algorithms.imputing import Imputer, imputer
 from dmsql.algorithms.kmeans import kmeans
 from dmsql.algorithms.kmeans_model import KMeans
+from dmsql.algorithms.knn import knn_classifier, knn_regressor
+from dmsql.algorithms.knn_model import KNN
 from dmsql.algorithms.metrics import classification_metrics, confusion_matrix, regression_metrics
 from dmsql.algorithms.model import Model, load
 from dmsql.algorithms.recommend import explain, recommend
@@ -32,6 +34,7 @@ from dmsql.errors import (
 from dmsql.udf import install
 
 __all__ = [
+    "KNN",
     "Dendrogram",
     "EngineError",
     "Error",
@@ -62,6 +65,8 @@ __all__ = [
     "imputer",
     "install",
     "kmeans",
+    "knn_classifier",
+    "knn_regressor",
     "linkage",
     "load",
     "normalize",
@@ -88,6 +93,8 @@ namespace.register(
     hierarchical,
     imputer,
     kmeans,
+    knn_classifier,
+    knn_regressor,
     linkage,
     normalize,
     recommend,

@@ -101,6 +101,15 @@ def case(
     return exp.Case(this=of, ifs=ifs, default=None if default is None else literal(default))
 
 
+def with_steps(steps: Mapping[str, Node], last: Node) -> Node:
+    """`WITH name AS (step), ... last`. The names are ours, never a user's."""
+    named = [
+        exp.CTE(this=step, alias=exp.TableAlias(this=exp.to_identifier(name)))
+        for name, step in steps.items()
+    ]
+    return type(last)(**last.args, with_=exp.With(expressions=named))
+
+
 def total(terms: Sequence[Node]) -> Node:
     return _balanced(exp.Add, terms, 0.0)
 

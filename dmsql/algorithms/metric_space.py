@@ -13,7 +13,7 @@ from dmsql import arguments, features, kernels
 from dmsql.engines.source import Names, Source
 from dmsql.errors import InvalidArgument, InvalidData
 from dmsql.features import Encoding, Training
-from dmsql.syntax import Columns, Node
+from dmsql.syntax import Columns, Node, fill
 
 SCALED = ("euclidean", "manhattan", "chebyshev", "cosine")  # The metrics that `scale` applies to.
 METRICS = (*SCALED, "matching", "jaccard", "gower", "taxonomy", "haversine")
@@ -49,16 +49,24 @@ class MetricSpace:
         if self.metric == "gower":
             matrix = matrix[self._numbers_first()]
         if self.metric == "haversine" and len(strays := matrix[0, np.abs(matrix[0]) > 90]):
-            raise InvalidData(
-                f"The latitude {self.encoding.names[0]!r} must be from -90 to 90 degrees, not "
-                f"{strays[0]:g}. List the latitude first, then the longitude."
-            )
+            raise InvalidData(self._not_a_latitude(f", not {strays[0]:g}"))
         return kernels.distances.embed(self.code, matrix.T)
+
+    def faults(self, values: Columns) -> dict[str, Node]:
+        """What `points` would refuse, for rows that stay in their database."""
+        beyond = fill("abs(:latitude) > 90", latitude=next(iter(values.values())))
+        return {self._not_a_latitude(): beyond} if self.metric == "haversine" else {}
 
     def measurable(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Which points have distances. Gower needs one value, and the other metrics all."""
         gaps = np.isnan(points)
         return np.asarray(~(gaps.all(axis=1) if self.metric == "gower" else gaps.any(axis=1)))
+
+    def _not_a_latitude(self, example: str = "") -> str:
+        return (
+            f"The latitude {self.encoding.names[0]!r} must be from -90 to 90 degrees{example}. "
+            "List the latitude first, then the longitude."
+        )
 
     def _numbers_first(self) -> list[int]:
         return sorted(

@@ -26,6 +26,10 @@ UNSEEN = -1  # The code of a class that training never met.
 _MANY_VALUES, _FEW_ROWS = 50, 10
 
 
+class ContinuousTarget(InvalidData):
+    """A classifier was asked to predict amounts."""
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     name: str
@@ -130,7 +134,7 @@ def _refuse_amounts(name: str, labels: pl.Series, rows: int) -> None:
         sign = f"{'over ' * (len(labels) > MAX_CLASSES)}{min(len(labels), MAX_CLASSES):,} values"
     else:
         return
-    raise InvalidData(
+    raise ContinuousTarget(
         f"The target {name!r} looks continuous: it has {sign}. Predict it with knn_regressor or "
         "regression_tree, or cast it to text if these really are classes."
     )

@@ -9,12 +9,13 @@ from dmsql.engines import macros
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.duckdb import Connection, reporting
 from dmsql.errors import InvalidArgument
-from dmsql.udf import hierarchical, kmeans, rules, scaling, trees
+from dmsql.udf import hierarchical, kmeans, knn, rules, scaling, trees
 from dmsql.udf.entry import Entry
 
 ENTRIES: list[Entry] = [
     *hierarchical.ENTRIES,
     *kmeans.ENTRIES,
+    *knn.ENTRIES,
     *rules.ENTRIES,
     *scaling.ENTRIES,
     *trees.ENTRIES,
