@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -302,3 +303,10 @@ def test_merges_that_form_no_tree_are_refused(bare, left):
     store(bare, tree=table)
     with pytest.raises(duckdb.Error, match="do not form a tree"):
         bare.sql("FROM dm_cut('tree', k := 2)").fetchall()
+
+
+def test_a_model_of_format_1_still_cuts(bare):
+    path = Path(__file__).parent / "stored" / "format_1" / "dendrogram.parquet"
+    expected = [("Ann", 2), ("Bo", 2), ("Cy", 1), ("Di", 1), ("Ed", 1)]
+    assert dmsql.load(path).cut(2).rows() == expected
+    assert bare.sql("FROM dm_cut(?, k := 2)", params=[str(path)]).fetchall() == expected
