@@ -63,7 +63,7 @@ class FrameSource(Source):
         with _reporting():
             if not by:
                 return _collect(self.frame.select(_named(measures)))
-            groups = self.frame.group_by(map(column, by)).agg(_named(measures))
+            groups = self.frame.lazy().group_by(map(column, by)).agg(_named(measures))
             return _collect(groups if limit is None else groups.head(limit))
 
     def count(self) -> int:
