@@ -3,6 +3,7 @@
 from dmsql import expr, namespace
 from dmsql.algorithms.baskets import baskets, read_baskets
 from dmsql.algorithms.cluster_quality import cluster_quality
+from dmsql.algorithms.cutoffs import cutoff_curve
 from dmsql.algorithms.dendrogram import Dendrogram
 from dmsql.algorithms.distances import distance_matrix
 from dmsql.algorithms.elbow import elbow
@@ -55,6 +56,7 @@ __all__ = [
     "classification_metrics",
     "cluster_quality",
     "confusion_matrix",
+    "cutoff_curve",
     "decision_tree",
     "distance_matrix",
     "elbow",
@@ -86,6 +88,8 @@ namespace.register(
     cluster_quality,
     confusion_matrix,
     decision_tree,
+    confusion_matrix,
+    cutoff_curve,
     distance_matrix,
     elbow,
     explain,

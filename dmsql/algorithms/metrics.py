@@ -1,16 +1,20 @@
 """How good predictions are. Each table uses the rows that have both values."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import polars as pl
 
-from dmsql import expr, features
+from dmsql import expr, features, kernels, syntax
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.expr.operands import is_text, ratio
 from dmsql.features import Feature
 from dmsql.queries import metrics as queries
+from dmsql.syntax import Node, fill
 
 MAX_LABELS = 2_000
+_LARGEST = 1e150  # Past this, a square overflows.
 
 
 def confusion_matrix(data: Data, actual: str, predicted: str) -> pl.DataFrame:
@@ -55,27 +59,40 @@ def classification_metrics(data: Data, actual: str, predicted: str) -> pl.DataFr
 def regression_metrics(data: Data, actual: str, predicted: str) -> pl.DataFrame:
     """One row: `count`, `me`, `mae`, `mape`, `rmse`, `sse`, `r2`. Error is predicted - actual."""
     source = source_of(data)
-    pair = number_column(source, actual, "actual"), number_column(source, predicted, "predicted")
-    rows = source.select({"actual": pair[0].read(source), "predicted": pair[1].read(source)})
-    found = rows.aggregate(queries.regression_measures())
-    for side, feature in zip(("actual", "predicted"), pair, strict=True):
-        if found[f"wild_{side}"].item():
+    names = _sides(source, actual, predicted)
+    pairs = source.select({side: amounts(source, name, side) for side, name in names.items()})
+    with held_if_local(pairs, row_bytes=16) as rows:
+        if rows.held:
+            found = kernels.metrics.regression(*(values.to_numpy() for values in rows.collect()))
+        else:
+            found = rows.aggregate(queries.regression_measures()).row(0, named=True)
+    for side, name in names.items():
+        if (found.pop(f"largest_{side}") or 0) >= _LARGEST:
             raise InvalidData(
-                f"The column {feature.name!r} has a value that is infinite, or too large to "
-                "square. Filter those rows out, or make it NULL."
+                f"The column {name!r} has a value that is infinite, or too large to square. "
+                "Filter those rows out, or make it NULL."
             )
-    require_rows(found["count"].item(), pair[0].name, pair[1].name)
-    return found.drop("wild_actual", "wild_predicted")
+    require_rows(int(found["count"]), *names.values())
+    schema = {"count": pl.Int64, **dict.fromkeys(queries.REGRESSION, pl.Float64)}
+    return pl.DataFrame([found], schema).fill_nan(None)
 
 
-def number_column(source: Source, name: str, argument: str) -> Feature:
-    feature = Feature.of(source, source.column(name, argument))
+def amounts(source: Source, name: str, argument: str) -> Node:
+    """A column of numbers as float64, with any NaN left in it."""
+    feature = Feature.of(source, name)
     if feature.type not in ("number", "integer", "boolean"):
         raise InvalidData(
-            f"{argument} must be numbers, but the column {feature.name!r} is {feature.type}. "
+            f"{argument} must be numbers, but the column {name!r} is {feature.type}. "
             "Cast it to a number, or use classification_metrics for classes."
         )
-    return feature
+    if feature.type == "boolean":
+        return feature.read(source)
+    return fill("CAST(:x AS DOUBLE)", x=syntax.column(name))
+
+
+def held_if_local(rows: Source, row_bytes: int) -> AbstractContextManager[Source]:
+    """A warehouse reduces its own rows in less time than it takes to send them."""
+    return rows.hold(row_bytes) if rows.local else nullcontext(rows)
 
 
 def require_rows(count: int, first: str, second: str) -> None:
@@ -83,10 +100,14 @@ def require_rows(count: int, first: str, second: str) -> None:
         raise InvalidData(f"No row has both {first!r} and {second!r}: there is nothing to judge.")
 
 
+def _sides(source: Source, actual: str, predicted: str) -> dict[str, str]:
+    given = {"actual": actual, "predicted": predicted}
+    return {side: source.column(name, side) for side, name in given.items()}
+
+
 def _count_pairs(source: Source, actual: str, predicted: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The classes of either column in order, and the count of each pair that occurs."""
-    names = {"actual": source.column(actual, "actual")}
-    names["predicted"] = source.column(predicted, "predicted")
+    names = _sides(source, actual, predicted)
     labels = {side: features.label(source, name) for side, name in names.items()}
     dtype = _common_type(source, *names.values())
     most_cells = (MAX_LABELS + 1) ** 2  # A gap is a group too.

@@ -1,0 +1,107 @@
+"""What each cutoff on a probability would do to a yes-or-no prediction."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from dmsql import features, syntax
+from dmsql.algorithms.metrics import amounts, held_if_local, require_rows
+from dmsql.engines.inputs import Data, source_of
+from dmsql.engines.source import Source, listing
+from dmsql.errors import InvalidArgument, TooLarge
+from dmsql.expr.operands import is_text
+from dmsql.queries import metrics as queries
+from dmsql.syntax import Node, fill
+
+MAX_CUTOFFS = 20_000_000
+_SHOWN = 1_000  # Classes to fetch for a message.
+
+
+class _Counts(NamedTuple):
+    """For each distinct probability, rising: the rows and the positive rows at or above it."""
+
+    cutoffs: NDArray[np.float64]
+    calls: NDArray[np.int64]
+    hits: NDArray[np.int64]
+
+
+def cutoff_curve(data: Data, actual: str, probability: str, *, positive: object) -> pl.DataFrame:
+    """A row for each distinct probability, rising, taken as the cutoff.
+
+    The columns are `cutoff`, `tp`, `fp`, `fn`, `tn`, `precision`, `recall`, `f1` and `accuracy`.
+    A probability at or above the cutoff predicts the class `positive`.
+    """
+    source = source_of(data)
+    actual, probability = source.column(actual, "actual"), source.column(probability, "probability")
+    label, score = features.label(source, actual), amounts(source, probability, "probability")
+    is_positive = _is_class(label, source.schema[actual], positive)
+    pairs = source.select({"probability": score, "is_positive": is_positive})
+    with held_if_local(pairs, row_bytes=32) as rows:
+        cutoffs, calls, tp = _count_sorted(rows.collect()) if rows.held else _count_groups(rows)
+    require_rows(len(cutoffs), actual, probability)
+    if len(cutoffs) > MAX_CUTOFFS:
+        raise TooLarge(
+            f"The column {probability!r} has more than {MAX_CUTOFFS:,} different values, and each "
+            "would be a row of the curve. Round it first."
+        )
+    count, positives = calls[0], tp[0]
+    if positives == 0:
+        scored = source.filter(fill("__dm_number(:x) IS NOT NULL", x=score)).select({"y": label})
+        classes = scored.aggregate(queries.COUNT, ["y"], limit=_SHOWN)["y"].drop_nulls()
+        raise InvalidArgument(
+            f"positive is {positive!r}, which must be a class of {actual!r}: "
+            f"{listing(sorted(classes))}."
+        )
+    fp = calls - tp
+    tn = (count - positives) - fp
+    return pl.DataFrame(
+        {
+            "cutoff": cutoffs,
+            "tp": tp,
+            "fp": fp,
+            "fn": positives - tp,
+            "tn": tn,
+            "precision": tp / calls,
+            "recall": tp / positives,
+            "f1": tp / (0.5 * calls + 0.5 * positives),
+            "accuracy": (tp + tn) / count,
+        }
+    )
+
+
+def _is_class(label: Node, dtype: pl.DataType, positive: object) -> Node:
+    """NULL at a gap. A value of another type is no class, and no engine may try to cast it."""
+    value = positive.item() if isinstance(positive, np.generic) else positive
+    if is_text(dtype):
+        label, fits = fill("CAST(:x AS VARCHAR)", x=label), isinstance(value, str)
+    elif dtype == pl.Boolean:
+        value, fits = bool(value), value in (0, 1)
+    elif dtype.is_numeric():
+        value = int(value) if isinstance(value, bool) else value
+        fits = isinstance(value, int | float | dtype.to_python())
+    else:
+        fits = value is not None and type(value) is dtype.to_python()
+    if not fits:
+        return fill("CASE WHEN :x IS NOT NULL THEN false END", x=label)
+    return fill(":x = :value", x=label, value=syntax.literal(value))
+
+
+def _count_sorted(pairs: pl.DataFrame) -> _Counts:
+    """Sorting bare values twice is several times faster than sorting the pairs once."""
+    scores, is_positive = pairs.drop_nulls().drop_nans()
+    ranked = np.sort(scores.to_numpy())
+    positives = np.sort(scores.filter(is_positive).to_numpy())
+    is_new = np.ones(len(ranked), bool)
+    is_new[1:] = ranked[1:] != ranked[:-1]
+    cutoffs = ranked[is_new]
+    hits = len(positives) - np.searchsorted(positives, cutoffs)
+    return _Counts(cutoffs, len(ranked) - np.flatnonzero(is_new), hits)
+
+
+def _count_groups(pairs: Source) -> _Counts:
+    usable = fill("__dm_number(probability) IS NOT NULL AND is_positive IS NOT NULL")
+    groups = pairs.filter(usable).aggregate(queries.OUTCOMES, ["probability"], MAX_CUTOFFS + 1)
+    above = groups.sort("probability").with_columns(pl.exclude("probability").cum_sum(reverse=True))
+    return _Counts(*(values.to_numpy() for values in above))
