@@ -1,6 +1,7 @@
 """DuckDB: the user's connection or relation, or a private database for frames and files."""
 
 import os
+import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ __all__ = ["BASE", "Connection", "DuckDB", "Relation", "private", "reporting"]
 _BASE = "__dm_source"
 BASE = f"SELECT * FROM {_BASE}"  # All the rows of the relation or frame that an engine is over.
 
+_REORDERS = re.compile(r'"name": "(\w*(JOIN|GROUP_BY|SAMPLE)|CROSS_PRODUCT|ORDER_BY|TOP_N|WINDOW)"')
 _CURSORS = threading.Lock()
 
 
@@ -63,6 +65,12 @@ class DuckDB(Engine):
         """A relation that gives its rows in the same order each time it is read."""
         with reporting():
             return self._run(sql).materialize() if self._shared else self._run(sql)
+
+    def may_reorder(self, sql: str) -> bool:
+        """Whether the plan has a step that can give its rows in another order next time."""
+        with reporting():
+            plan = self._run(f"EXPLAIN (FORMAT json) {sql}").fetchall()
+        return _REORDERS.search(plan[0][1]) is not None
 
     def beside(self, relation: Relation | None, frame: pl.DataFrame) -> Relation:
         """A frame as a relation on this connection, after the columns of `relation` if given."""

@@ -1,10 +1,12 @@
 """Rows in a Polars frame. Expressions run in Polars, and queries on in-process DuckDB."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from dmsql.engines import sql_source
 from dmsql.engines.duckdb import BASE, DuckDB
@@ -16,6 +18,7 @@ from dmsql.expr.operands import column
 from dmsql.syntax import Columns, Node
 
 _OUTPUT = "__dm_output"
+_REORDERS = re.compile(r"JOIN|maintain_order: false|SORT BY|shuffle|sample")  # In a plan.
 
 
 class FrameSource(Source):
@@ -56,6 +59,32 @@ class FrameSource(Source):
     def numbered(self, name: str, instead: str = "id") -> Source:
         numbered = self.frame.with_row_index(name, offset=1)
         return self._derive(numbered.select(*map(column, self.schema), column(name).cast(pl.Int64)))
+
+    def steady(self) -> Source:
+        if isinstance(self.frame, pl.LazyFrame):
+            with _reporting():
+                if _REORDERS.search(self.frame.explain(optimized=False)):
+                    return self._derive(self.frame.collect())
+        return self
+
+    def looked_up(self, key: Node, lookup: pl.DataFrame) -> Source:
+        rows = self.frame.lazy().with_columns(to_polars(key).alias(_OUTPUT))
+        lookup = lookup.rename({lookup.columns[0]: _OUTPUT})
+        joined = rows.join(lookup.lazy(), _OUTPUT, "left", maintain_order="left").drop(_OUTPUT)
+        return self._derive(joined)
+
+    def deferred(self, derive: Callable[[], Source], schema: Schema) -> Source:
+        if self.origin.kind != "lazy":
+            return derive()
+
+        def stream(
+            names: list[str] | None, condition: pl.Expr | None, limit: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            rows = derive().result().head(limit) if limit is not None else derive().result()
+            rows = rows if names is None else rows.select(pl.selectors.by_name(names))
+            yield from (rows if condition is None else rows.filter(condition)).collect_batches()
+
+        return self._derive(register_io_source(stream, schema=schema))
 
     def aggregate(
         self, measures: Columns, by: Sequence[str] = (), limit: int | None = None

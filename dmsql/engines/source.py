@@ -121,6 +121,18 @@ class Source(ABC):
         """Add the row numbers, from 1. On a warehouse, ask for the argument `instead`."""
 
     @abstractmethod
+    def steady(self) -> "Source":
+        """The rows in the same order at every reading, even after a join or a grouping."""
+
+    @abstractmethod
+    def looked_up(self, key: Node, lookup: pl.DataFrame) -> "Source":
+        """Add the other columns of the lookup's row whose first column equals the key."""
+
+    def deferred(self, derive: Callable[[], "Source"], schema: Schema) -> "Source":
+        """Rows that take a pass over these to derive. A lazy frame puts that off until it runs."""
+        return derive()
+
+    @abstractmethod
     def aggregate(
         self, measures: Columns, by: Sequence[str] = (), limit: int | None = None
     ) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from dmsql.engines.table import Table
 from dmsql.errors import InvalidArgument, InvalidData
 from dmsql.syntax import ROWS, Columns, Node, fill
 
+_POSITION = "__dm_position"
 _SMALLEST_BATCH = 2048
 _LARGEST_BATCH = 2**20
 
@@ -32,7 +33,11 @@ class SqlSource(Source):
         return self.engine.describe(self.sql)
 
     def select(self, columns: Columns) -> Source:
-        return self.query(fill(f"SELECT :columns FROM {ROWS}", columns=columns))
+        tree = fill(f"SELECT :columns FROM {ROWS}", columns=columns)
+        windows = tree.find_all(exp.Window)
+        if any(window.args.get("partition_by") for window in windows):
+            return self._in_order(tree)
+        return self.query(tree)
 
     def cast(self, types: Schema) -> Source:
         return self.with_columns(
@@ -50,6 +55,20 @@ class SqlSource(Source):
             )
         number = {name: fill("row_number() OVER ()")}
         return self.query(fill(f"SELECT *, :number FROM {ROWS}", number=number))
+
+    def steady(self) -> Source:
+        if not (isinstance(self.engine, DuckDB) and self.engine.may_reorder(self.sql)):
+            return self
+        engine = DuckDB.over(self.engine.relation(self.sql).materialize(), self.standalone)
+        return SqlSource(engine, BASE, self.origin)
+
+    def looked_up(self, key: Node, lookup: pl.DataFrame) -> Source:
+        added = {name: f"__dm_{position}" for position, name in enumerate(lookup.columns)}
+        columns = syntax.columns(self.schema, ROWS)
+        columns |= {name: syntax.column(added[name]) for name in lookup.columns[1:]}
+        join = f"SELECT :columns FROM {ROWS} LEFT JOIN lookup ON :key = __dm_0"
+        tree = fill(join, columns=columns, key=key)
+        return self._in_order(tree, lookup=lookup.rename(added))
 
     def aggregate(
         self, measures: Columns, by: Sequence[str] = (), limit: int | None = None
@@ -135,6 +154,13 @@ class SqlSource(Source):
 
     def save(self, name: str, overwrite: bool) -> None:
         self.engine.save(self.sql, self.engine.dialect.table_names(name)[0], overwrite)
+
+    def _in_order(self, tree: Node, **inputs: pl.DataFrame) -> Source:
+        """A query that gives a row for each row, but would lose their order."""
+        if not self.local:
+            return self.query(tree, **inputs)
+        tree.set("order", fill(f"SELECT 1 ORDER BY {_POSITION}").args["order"])
+        return self.numbered(_POSITION).query(tree, **inputs)
 
 
 def require_unchanged(before: int, after: int) -> None:

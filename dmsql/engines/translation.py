@@ -87,6 +87,8 @@ def to_polars(node: Node) -> pl.Expr:
             return to_polars(node.this).count().cast(pl.Int64)
         case exp.PercentileCont():
             return to_polars(node.this).quantile(to_polars(node.expression), "linear")
+        case exp.Window():
+            return to_polars(node.this).over(list(map(to_polars, node.args["partition_by"])))
         case exp.Anonymous():
             twin: Callable[..., pl.Expr] = getattr(
                 expr, node.name.removeprefix("dm_").removeprefix("__dm")

@@ -25,6 +25,8 @@ _MEASURES = {
     "mean": "avg(__dm_tame(:x))",
     "deviation": "stddev_samp(__dm_tame(:x))",
     "median": "quantile_cont(:x, 0.5)",
+    "lower_quartile": "quantile_cont(:x, 0.25)",
+    "upper_quartile": "quantile_cont(:x, 0.75)",
 }
 
 
@@ -38,6 +40,8 @@ class Profile:
     mean: float = math.nan
     deviation: float = math.nan
     median: float = math.nan
+    lower_quartile: float = math.nan
+    upper_quartile: float = math.nan
     categories: Mapping[str, int] = field(default_factory=dict)  # Their counts, in text order.
 
 
