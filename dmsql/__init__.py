@@ -2,6 +2,7 @@
 
 from dmsql import expr, namespace
 from dmsql.algorithms.baskets import baskets, read_baskets
+from dmsql.algorithms.cleaning import remove_outliers, translate
 from dmsql.algorithms.cluster_quality import cluster_quality
 from dmsql.algorithms.cutoffs import cutoff_curve
 from dmsql.algorithms.dendrogram import Dendrogram
@@ -18,6 +19,7 @@ from dmsql.algorithms.model import Model, load
 from dmsql.algorithms.recommend import explain, recommend
 from dmsql.algorithms.rules import association_rules, frequent_itemsets
 from dmsql.algorithms.scaling import Scaler, normalize, scaler
+from dmsql.algorithms.split import split
 from dmsql.algorithms.tree_model import Tree
 from dmsql.algorithms.trees import decision_tree, regression_tree
 from dmsql.engines.inputs import table
@@ -76,8 +78,11 @@ __all__ = [
     "recommend",
     "regression_metrics",
     "regression_tree",
+    "remove_outliers",
     "scaler",
+    "split",
     "table",
+    "translate",
 ]
 
 # Every function whose first argument is a table.
@@ -87,9 +92,9 @@ namespace.register(
     classification_metrics,
     cluster_quality,
     confusion_matrix,
-    decision_tree,
     confusion_matrix,
     cutoff_curve,
+    decision_tree,
     distance_matrix,
     elbow,
     explain,
@@ -104,5 +109,8 @@ namespace.register(
     recommend,
     regression_metrics,
     regression_tree,
+    remove_outliers,
     scaler,
+    split,
+    translate,
 )

@@ -56,20 +56,20 @@ def normalize(data: Data, columns: Names, *, method: str = "zscore") -> Rows:
     if source.origin.kind != "lazy":
         return _fit(source, columns, method, "normalize")._apply(source).result()
     formula = f"dm_{arguments.one_of('method', method, _METHODS)}(:x)"
-    scaled = {f.name: fill(formula, x=f.read(source)) for f in _numeric(source, columns)}
+    scaled = {f.name: fill(formula, x=f.read(source)) for f in numeric_columns(source, columns)}
     return source.with_columns(scaled).result()
 
 
 def _fit(source: Source, columns: Names, method: str, caller: str) -> Scaler:
     arguments.one_of("method", method, _METHODS)
-    names = [feature.name for feature in _numeric(source, columns)]
+    names = [feature.name for feature in numeric_columns(source, columns)]
     with features.learn(
         source, names, caller=caller, scale=method, missing="keep", hold="never", argument="columns"
     ) as training:
         return Scaler(training.encoding)
 
 
-def _numeric(source: Source, columns: Names) -> list[Feature]:
+def numeric_columns(source: Source, columns: Names) -> list[Feature]:
     chosen = [Feature.of(source, name) for name in source.columns(columns)]
     for feature in chosen:
         if feature.is_category:

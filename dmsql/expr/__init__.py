@@ -3,7 +3,7 @@
 A string is a column name. The exceptions are values: `positive`, and the items in an itemset.
 """
 
-from dmsql.expr import operands
+from dmsql.expr import operands, split
 from dmsql.expr.distances import (
     chebyshev,
     cosine,
@@ -89,3 +89,5 @@ _confidence = confidence_from_counts
 _lift = lift_from_counts
 _leverage = leverage_from_counts
 _conviction = conviction_from_counts
+_draw = split.draw
+_bucket = split.bucket

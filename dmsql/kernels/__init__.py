@@ -51,6 +51,7 @@ if TYPE_CHECKING:
         "tree_subsets",
         "tree_walk",
     ]
+    from dmsql.kernels import metrics as metrics
 else:
 
     def __getattr__(name: str) -> ModuleType:

@@ -1,0 +1,146 @@
+"""Splitting rows into parts for training, validation and testing.
+
+Each key gets a draw, its place in a seeded shuffle. A part is a range of draws within each
+stratum, so once the limits are known it is a plain filter, and nothing is ever sorted.
+"""
+
+import math
+import threading
+from collections.abc import Sequence
+from functools import cache, partial
+from itertools import accumulate
+
+import numpy as np
+import polars as pl
+
+from dmsql import arguments, syntax
+from dmsql.engines.inputs import Data, source_of
+from dmsql.engines.source import Rows, Source
+from dmsql.errors import InvalidArgument, InvalidData, TooLarge
+from dmsql.queries import split as queries
+from dmsql.queries.metrics import COUNT
+from dmsql.queries.split import BUCKET, BUCKETS, DRAW, PART, STRATUM
+from dmsql.syntax import fill
+
+MAX_STRATA = 1_000
+_SLACK = 1 + 1e-12  # In floats, 100 * 0.29 falls just short of 29.
+
+
+def split(
+    data: Data,
+    shares: Sequence[float] = (0.7, 0.3),
+    *,
+    key: str | None = None,
+    stratify: str | None = None,
+    seed: int = 0,
+) -> tuple[Rows, ...]:
+    """The rows in disjoint random parts, one a share, each in the order of the input.
+
+    Rows with the same `key` stay together, and get the same part in any row order and on any
+    engine. With `stratify`, each value of that column is split in the same shares.
+    """
+    source, shares = source_of(data), _checked(shares)
+    seed = arguments.whole_number("seed", seed, 0, 2**32 - 1)
+    key = None if key is None else source.column(key, "key")
+    stratify = None if stratify is None else source.column(stratify, "stratify")
+    once = threading.Lock()
+
+    @cache
+    def assigned() -> Source:
+        rows = source.steady() if key is None else source.refusing(queries.key_faults(source, key))
+        rows = _stratified(queries.shuffled(rows, key, seed), stratify, grouped=key is not None)
+        with rows.select(syntax.columns([STRATUM, DRAW])).hold(row_bytes=16) as draws:
+            return rows.with_columns({PART: queries.part(_limits(draws, shares))})
+
+    def part(position: int) -> Source:
+        with once:  # Lazy parts may start at the same time, and must see the same rows.
+            rows = assigned().filter(fill(f"{PART} = :position", position=position))
+        return rows.select(syntax.columns(source.schema))
+
+    parts = (partial(part, position) for position in range(len(shares)))
+    return tuple(source.deferred(each, source.schema).result() for each in parts)
+
+
+def apportion(sizes: dict[int, int], shares: Sequence[float]) -> dict[int, list[int]]:
+    """By stratum, the rows of each part: within one of its share, and exact over all strata.
+
+    Each part gets its share rounded down, and the first at least one row. A stratum's spare rows
+    go one each to the parts that are owed the most, which is Ryser's way to meet both margins.
+    """
+    counts = {
+        stratum: [
+            max(math.floor(size * share * _SLACK), int(j == 0)) for j, share in enumerate(shares)
+        ]
+        for stratum, size in sizes.items()
+    }
+    total = sum(sizes.values())
+    marks = [math.floor(total * reach * _SLACK + 0.5) for reach in accumulate(shares, initial=0)]
+    owed = np.diff(marks) - np.sum(list(counts.values()), axis=0, dtype=int)
+    for stratum in sorted(sizes, key=lambda stratum: (sizes[stratum], stratum)):
+        size, sure = sizes[stratum], np.array(counts[stratum])
+        quotas = size * np.array(shares)
+        claims = np.lexsort([np.floor((sure - quotas) * 1e6 + 0.5), -owed, sure > quotas * _SLACK])
+        for j in claims[: size - sure.sum()]:
+            counts[stratum][j] += 1
+            owed[j] -= 1
+    return counts
+
+
+def _checked(shares: Sequence[float]) -> list[float]:
+    given = list(shares) if isinstance(shares, Sequence | np.ndarray) else []
+    numbers = [arguments.number("A share", share, 0, 1) for share in given]
+    if len(numbers) < 2 or min(numbers) == 0 or abs(sum(numbers) - 1) >= 1e-9:
+        raise InvalidArgument(
+            "shares must be two or more positive numbers that add up to 1, such as (0.7, 0.3), "
+            f"not {shares!r}."
+        )
+    return [number / sum(numbers) for number in numbers]
+
+
+def _stratified(rows: Source, name: str | None, grouped: bool) -> Source:
+    """Add STRATUM, from 0 for the rarest. Rows that share a key take the rarest among them."""
+    if name is None:
+        return rows.with_columns({STRATUM: fill("CAST(0 AS INTEGER)")})
+    rows = rows.with_columns({STRATUM: queries.stratum_label(rows, name)})
+    sizes = rows.aggregate(COUNT, [STRATUM], limit=MAX_STRATA + 1)
+    if sizes.height > MAX_STRATA:
+        raise TooLarge(
+            f"stratify: {name!r} has more than {MAX_STRATA:,} different values. Group them first."
+        )
+    ranked = sizes.sort("count", pl.col(STRATUM).cast(pl.String), nulls_last=True)
+    rows = rows.with_columns({STRATUM: queries.rank(ranked[STRATUM].to_list())})
+    if grouped and queries.has_mixed_keys(rows):
+        return rows.with_columns({STRATUM: queries.RAREST_OF_KEY})
+    return rows
+
+
+def _limits(draws: Source, shares: Sequence[float]) -> dict[int, list[int]]:
+    """By stratum, the last draw of each part but the last.
+
+    A histogram finds the bucket in which a part ends, and that bucket's keys find the place.
+    """
+    draws = draws.select({"bucket": BUCKET, "draw": syntax.column(DRAW)})
+    histogram = draws.aggregate(COUNT, ["bucket"]).sort("bucket")
+    if histogram.is_empty():
+        return {}
+    buckets, reach = histogram["bucket"].to_numpy(), histogram["count"].cum_sum().to_numpy()
+    strata = histogram.group_by(pl.col("bucket") // BUCKETS, maintain_order=True).sum()
+    sizes = dict(strata.rows())
+    counts = np.array(list(apportion(sizes, shares).values()))
+
+    # Rows are counted through all the strata in turn. A part ends just before its `ends` row.
+    ends = counts.cumsum().reshape(counts.shape)
+    starts, stops, ends = ends[:, :1] - counts[:, :1], ends[:, -1:], ends[:, :-1]
+    probes = np.minimum(ends, stops - 1)
+    wanted = np.unique(np.searchsorted(reach, probes, side="right"))
+    near = draws.filter(fill("bucket IN (:wanted)", wanted=buckets[wanted].tolist()))
+    keys = near.aggregate(COUNT, ["bucket", "draw"]).sort("bucket", "draw")
+    if keys["count"].sum() != histogram["count"].gather(wanted).sum():
+        raise InvalidData("The table changed while it was being split. Run again, or on a copy.")
+    later = keys.select(pl.col("count").cum_sum(reverse=True).over("bucket")).to_series()
+    firsts = reach[np.searchsorted(buckets, keys["bucket"].to_numpy())] - later.to_numpy()
+
+    # A key's rows go to the part that holds their middle, and a stratum's first to the first.
+    at = np.searchsorted(firsts, probes, side="right") - 1
+    is_past = (2 * firsts[at] + keys["count"].to_numpy()[at] > 2 * ends) & (firsts[at] > starts)
+    return dict(zip(sizes, (keys["draw"].to_numpy()[at] - is_past).tolist(), strict=True))

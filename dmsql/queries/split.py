@@ -1,0 +1,96 @@
+"""A row's place in the shuffle, its stratum and its part, as expressions."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from dmsql import syntax
+from dmsql.engines.frame_source import FrameSource
+from dmsql.engines.source import Source
+from dmsql.features import Feature, label
+from dmsql.syntax import ROWS, Node, fill
+
+DRAW, STRATUM, PART = "__dm_place", "__dm_stratum", "__dm_part"
+BUCKETS = 1024  # A stratum, as in __dm_bucket.
+BUCKET = fill(f"__dm_bucket({STRATUM}, {DRAW})")
+RAREST_OF_KEY = fill(f"min({STRATUM}) OVER (PARTITION BY {DRAW})")
+
+_KEY = "__dm_key"
+_NUMBERS = {
+    "text": "__dm_text_number(CAST(:x AS VARCHAR))",
+    "boolean": "CAST(CAST(:x AS INTEGER) AS BIGINT)",
+    "integer": "CAST(:x AS BIGINT)",
+    "number": "CAST(CAST(:x AS DECIMAL(38, 0)) % 4611686018427387904 AS BIGINT)",
+    "date": "CAST(__dm_micros(:x) AS BIGINT)",
+    "timestamp": "CAST(__dm_micros(:x) AS BIGINT)",
+    "timestamptz": "CAST(__dm_utc_micros(:x) AS BIGINT)",
+}
+
+
+def key_faults(source: Source, key: str) -> dict[str, Node]:
+    x = label(source, key)
+    gaps = f"The key {key!r} has gaps. Filter those rows out, or give them keys."
+    faults = {gaps: fill(":x IS NULL", x=x)}
+    if Feature.of(source, key).type == "number":
+        x = fill("CAST(:x AS DOUBLE)", x=x)
+        unfit = fill("floor(:x) <> :x OR abs(:x) >= :largest", x=x, largest=1e37)
+        faults[f"The key {key!r} must be whole numbers, dates or text. Cast it to text."] = unfit
+    return faults
+
+
+def shuffled(source: Source, key: str | None, seed: int) -> Source:
+    """The rows plus DRAW, which is the same for two rows only if their keys are."""
+    keyed = source.numbered(_KEY, instead="key") if key is None else _with_number(source, key)
+    draw = fill(f"__dm_draw({_KEY}, CAST(:seed AS BIGINT))", seed=seed)
+    return keyed.select({**syntax.columns(source.schema), DRAW: draw})
+
+
+def stratum_label(source: Source, name: str) -> Node:
+    """Text, or where that would only cost time, an integer whose text sorts in the same way."""
+    feature, x = Feature.of(source, name, categorical=True), syntax.column(name)
+    if feature.type == "boolean":
+        return fill("CAST(:x AS INTEGER)", x=x)
+    return x if feature.type == "integer" else feature.read(source)
+
+
+def rank(labels: Sequence[object]) -> Node:
+    """The position of STRATUM among the labels, of which one may be a gap."""
+    ranks = [(value, position) for position, value in enumerate(labels) if value is not None]
+    gap = labels.index(None) if None in labels else 0
+    return fill("CAST(:x AS INTEGER)", x=syntax.case(ranks, gap, of=syntax.column(STRATUM)))
+
+
+def has_mixed_keys(rows: Source) -> bool:
+    """Whether rows of different strata share a key."""
+    mixed = fill(
+        f"SELECT 1 AS mixed FROM {ROWS} GROUP BY {DRAW} "
+        f"HAVING min({STRATUM}) < max({STRATUM}) LIMIT 1"
+    )
+    return not rows.select(syntax.columns([STRATUM, DRAW])).query(mixed).collect().is_empty()
+
+
+def part(limits: dict[int, list[int]]) -> Node:
+    """The part's position from 0. `limits` has, by stratum, the last draw of each but the last."""
+    passed = []
+    for lasts in zip(*limits.values(), strict=True):
+        *others, (_, default) = zip(limits, lasts, strict=True)
+        last = syntax.case(others, default, of=syntax.column(STRATUM))
+        passed.append(fill(f"CAST({DRAW} > :last AS INTEGER)", last=last))
+    return syntax.total(passed) if passed else syntax.literal(0)
+
+
+def _with_number(source: Source, key: str) -> Source:
+    kind = Feature.of(source, key).type
+    kind = "number" if source.schema[key] in (pl.UInt64, pl.Int128) else kind
+    if kind not in ("text", "number") or not isinstance(source, FrameSource):
+        return source.with_columns({_KEY: fill(_NUMBERS[kind], x=syntax.column(key))})
+
+    # Polars has no md5 and no wide remainder, so these keys alone visit DuckDB.
+    def convert(keys: pl.DataFrame) -> pl.DataFrame:
+        number = {_KEY: fill(_NUMBERS[kind], x=syntax.column("x"))}
+        tree = fill(f"SELECT :number FROM {ROWS}", number=number)
+        return source.replaced_by(keys).query(tree).collect()
+
+    x = syntax.column(key)
+    x = x if source.schema[key].is_float() else fill("CAST(:x AS VARCHAR)", x=x)
+    return source.computed({"x": x}, convert, {_KEY: pl.Int64()}, lambda: source)
