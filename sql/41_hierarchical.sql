@@ -1,7 +1,14 @@
 -- Cutting a dendrogram. Its n leaves are nodes 1 to n, and merge s makes node n + s.
 
+CREATE OR REPLACE MACRO __dm_instead_of(x, replacement) AS
+    replacement;
+
 CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL) AS TABLE
-    WITH RECURSIVE __dm_checked AS MATERIALIZED (FROM __dm_model(model, ['dendrogram'])),
+    WITH RECURSIVE __dm_checked AS MATERIALIZED (
+        FROM __dm_model(model, ['dendrogram'])
+        UNION ALL BY NAME  -- So that a model of another kind gets as far as its error.
+        SELECT NULL AS id, 0 AS "left", 0 AS "right", CAST(0 AS DOUBLE) AS height, {'__dm_spare': 0} AS outputs
+        WHERE false),
     __dm_merges AS (
         SELECT
             __dm_checked.position AS __dm_step,
@@ -16,7 +23,7 @@ CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL) AS TABLE
     __dm_size AS MATERIALIZED (
         SELECT CASE
             WHEN (k IS NULL) = (height IS NULL) THEN error('dm_cut needs either k or height, and not both.')
-            WHEN k < 1 OR k > count(*) OR k <> floor(k)
+            WHEN k IS NOT NULL AND NOT coalesce(list_contains(range(1, count(*) + 1), TRY_CAST(k AS DOUBLE)), false)
                 THEN error(concat('k must be a whole number from 1 to ', count(*), ', not ', k, '.'))
             WHEN height < 0 OR NOT isfinite(CAST(height AS DOUBLE))
                 THEN error(concat('height must be a number of 0 or more, not ', height, '.'))
@@ -29,7 +36,7 @@ CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL) AS TABLE
     __dm_parents AS (
         SELECT unnest(__dm_children) AS __dm_node, __dm_n + __dm_step AS __dm_parent
         FROM __dm_merges, __dm_size
-        WHERE coalesce(__dm_step <= __dm_n - k, __dm_reached <= CAST(height AS DOUBLE) * (1 + 1e-9))),
+        WHERE coalesce(__dm_step <= __dm_n - TRY_CAST(k AS BIGINT), __dm_reached <= CAST(height AS DOUBLE) * (1 + 1e-9))),
     -- Each round doubles how far up a node has climbed.
     __dm_climb AS (
         SELECT __dm_node, coalesce(__dm_parent, __dm_node) AS __dm_top, __dm_n AS __dm_left
@@ -45,10 +52,13 @@ CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL) AS TABLE
             __dm_id,
             count(*) OVER (PARTITION BY __dm_top) AS __dm_members,
             min(__dm_leaf) OVER (PARTITION BY __dm_top) AS __dm_first
-        FROM __dm_leaves JOIN __dm_climb ON __dm_node = __dm_leaf AND __dm_left = 0)
-    SELECT
-        unnest(cast_to_type(row(__dm_id), (SELECT __dm_checked.outputs FROM __dm_checked LIMIT 0))),
-        dense_rank() OVER (ORDER BY __dm_members DESC, __dm_first) AS cluster
-    FROM __dm_grouped
-    ORDER BY __dm_leaf;
+        FROM __dm_leaves JOIN __dm_climb ON __dm_node = __dm_leaf AND __dm_left = 0),
+    -- The id column takes its name from the field of `outputs`.
+    __dm_named AS (
+        SELECT
+            __dm_instead_of(COLUMNS(__dm_outputs.*), __dm_id) AS '\0',
+            dense_rank() OVER (ORDER BY __dm_members DESC, __dm_first) AS cluster,
+            __dm_leaf
+        FROM __dm_grouped, (SELECT unnest(first(__dm_checked.outputs)) FROM __dm_checked) AS __dm_outputs)
+    SELECT * EXCLUDE (__dm_spare, __dm_leaf) FROM __dm_named ORDER BY __dm_leaf;
 COMMENT ON MACRO TABLE dm_cut IS 'Each id of a dendrogram with its cluster, for k clusters or at a height. Example: FROM dm_cut(''my_dendrogram'', k := 4)';

@@ -225,9 +225,10 @@ def test_text_needs_python(bare):
         bare.sql("WITH t AS (SELECT 'a' AS x) FROM dm_distance_matrix('t', 'x')").pl()
 
 
-def test_squares_that_overflow_are_refused():
-    with pytest.raises(dmsql.InvalidData, match="'column_0' is too large"):
-        between([1e200], [-1e200], "euclidean")
+@pytest.mark.parametrize("value", [1e200, 1e-200])
+def test_squares_that_float64_cannot_hold_are_refused(value):
+    with pytest.raises(dmsql.InvalidData, match=r"'column_0' runs from .* Change its unit"):
+        between([value], [-value], "euclidean")
 
 
 def test_too_many_pairs_are_refused(monkeypatch):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -310,3 +311,25 @@ def test_a_model_of_format_1_still_cuts(bare):
     expected = [("Ann", 2), ("Bo", 2), ("Cy", 1), ("Di", 1), ("Ed", 1)]
     assert dmsql.load(path).cut(2).rows() == expected
     assert bare.sql("FROM dm_cut(?, k := 2)", params=[str(path)]).fetchall() == expected
+
+
+@pytest.mark.parametrize("fit", ["dm_scaler('t', ['x', 'y'])", "dm_kmeans('t', ['x'], k := 2)"])
+def test_only_a_dendrogram_can_be_cut(con, tied, fit):
+    store(con, t=tied)
+    with pytest.raises(duckdb.Error, match="needs a dendrogram model"):
+        con.sql(f"WITH model AS (FROM {fit}) FROM dm_cut('model', k := 2)").fetchall()
+
+
+def test_both_id_columns_are_of_one_kind():
+    table = pl.DataFrame({"a": ["p"], "b": pl.Series(["q"], dtype=pl.Enum(["q"])), "distance": [1]})
+    assert table.dm.linkage().ids.to_list() == ["p", "q"]
+    with pytest.raises(dmsql.InvalidData, match="'a' is Int32, but 'b' is Enum"):
+        table.with_columns(a=1).dm.linkage()
+
+
+def test_calls_from_several_threads_do_not_disturb_each_other():
+    rows = np.random.default_rng(4).normal(size=(1500, 3))
+    with ThreadPoolExecutor(5) as pool:
+        trees = list(pool.map(lambda linkage: unscaled(rows, linkage=linkage), LINKAGES))
+    for linkage, tree in zip(LINKAGES, trees, strict=True):
+        assert_same(tree, unscaled(rows, linkage=linkage))

@@ -93,7 +93,7 @@ class Dendrogram(Model):
         if self._space:
             basis = f"{self.metric} distances on {', '.join(self._space.encoding.names)}"
         sizes = np.concatenate([np.ones(count, np.int64), self._merges["size"]])
-        lines = [f"Dendrogram of {count:,} rows: {self.linkage} linkage, {basis}"]
+        lines = [f"Dendrogram of {count:,} row{'s' * (count > 1)}: {self.linkage} linkage, {basis}"]
         if count > 1:
             lines.append(f"{'k':>3}  {'height':>10}  splits off")
         for k, (left, right, height, size) in enumerate(self._merges.reverse()[:_SHOWN].rows(), 2):

@@ -42,6 +42,11 @@ def _read(source: Source) -> pl.DataFrame:
     measure = Feature.of(source, distance)
     if measure.type not in ("number", "integer"):
         raise InvalidData(f"The column {distance!r} is {measure.type}. Cast it to a number.")
+    types = source.schema[a], source.schema[b]
+    if types[0] != types[1] and not all(dtype.is_numeric() for dtype in types):
+        if {Feature.of(source, a).type, Feature.of(source, b).type} != {"text"}:
+            raise InvalidData(f"{a!r} is {types[0]}, but {b!r} is {types[1]}. Cast them alike.")
+        source = source.with_columns({n: Feature.of(source, n).read(source) for n in (a, b)})
     columns = {"a": features.label(source, a), "b": features.label(source, b)}
     table = source.select({**columns, "distance": measure.read(source)}).collect()
     if table.is_empty():

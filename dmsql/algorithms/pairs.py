@@ -17,9 +17,9 @@ from dmsql.algorithms.metric_space import MetricSpace
 from dmsql.engines.inputs import source_of
 from dmsql.engines.source import Names, Source
 from dmsql.errors import InvalidData, TooLarge
+from dmsql.features import profiles
 
 _ID = "__dm_id"
-_LARGEST = 1e150  # Past this, a square overflows.
 _NO_CONCERN = 1 << 26  # Bytes.
 _MOST_MEMORY = 10**12  # The pairs of as many clusters as the kernels can number.
 
@@ -42,27 +42,25 @@ def points_by_id(
     names = source.columns(names, "features")
     named = isinstance(categorical, pl.Expr) or categorical
     coded = source.columns(categorical, "categorical") if categorical is not None and named else []
+    kept = syntax.columns([*names, *coded])
     if id is None:
-        id, source = "id", source.numbered(_ID)
+        id, source = "id", source.select(kept).numbered(_ID)
     else:
         id = source.column(id, "id")
-        source = source.with_columns({_ID: features.label(source, id)})
+        source = source.select({**kept, _ID: features.label(source, id)})
     if (count := source.count()) > most:
         raise TooLarge(
             f"{options['caller']} takes up to {most:,} rows, not {count:,}. Filter or sample them."
         )
-    rows = source.select(syntax.columns([*names, *coded, _ID])).collect()
+    rows = source.collect()
     _require_unique(rows[_ID], id)
     options |= {"categorical": coded, "carry": syntax.columns([_ID]), "hold": "always"}
     with metric_space.learn(source_of(rows.sort(_ID)), names, **options) as (space, training):
         values = training.rows.collect()
-    points = space.points(values)
-    if space.metric in metric_space.SCALED:
-        for column, feature in zip(space.encoding.columns, space.encoding, strict=True):
-            found = training.profiles[column]
-            if max(-found.low, found.high) / feature.scale >= _LARGEST:
-                raise InvalidData(f"{feature.name!r} is too large to measure. Change its unit.")
-    return Points(values[_ID].alias(id), points, space)
+    if space.metric == "euclidean":
+        for column, name in zip(space.encoding.columns, space.encoding.names, strict=True):
+            profiles.refuse_unsquarable(name, training.profiles[column])
+    return Points(values[_ID].alias(id), space.points(values), space)
 
 
 def _require_unique(ids: pl.Series, name: str) -> None:

@@ -18,8 +18,8 @@ _ID_FIELD = Like(
     FROM query_table(CASE WHEN "id" IS NULL THEN '__dm_numbers' ELSE '__dm_source_rows' END)
     LIMIT 0)"""
 )
-_OF_PAIRS = "(SELECT {} FROM __dm_distances_rows AS __dm_pair LIMIT 0)"
-_EITHER = "coalesce(__dm_pair.a, __dm_pair.b)"
+_OF_PAIRS = "(SELECT {} FROM __dm_distances_rows LIMIT 0)"
+_EITHER = "coalesce(UNPACK(COLUMNS(['a', 'b'])))"
 
 
 @wraps(distance_matrix)
