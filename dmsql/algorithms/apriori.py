@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from dmsql import kernels
-from dmsql.algorithms.basket_counting import EngineBaskets, HeldBaskets, row_bytes
+from dmsql import kernels, progress
+from dmsql.algorithms.basket_counting import HeldBaskets, count_items, row_bytes
 from dmsql.algorithms.basket_rows import BasketRows
 from dmsql.algorithms.levels import Level
 from dmsql.algorithms.search import KINDS, Search
 
 if TYPE_CHECKING:
     from dmsql.kernels.baskets import Flags
-    from dmsql.kernels.sets import Counts, Sets
+    from dmsql.kernels.sets import Codes, Counts, Sets
 
 
 class Itemsets(NamedTuple):
@@ -28,64 +28,66 @@ class Itemsets(NamedTuple):
 def apriori(rows: BasketRows, search: Search) -> Itemsets:
     """The frequent itemsets. Under constraints: at least those that an allowed rule needs."""
     deepest = search.max_size + (search.kind != "all")  # Closed sets are judged by larger ones.
-    with rows.source.hold(row_bytes(rows)) as source:
-        table = (
-            HeldBaskets(rows, source.collect())
-            if source.held
-            else EngineBaskets(rows, source, search)
-        )
+    with rows.source.hold(row_bytes(rows)) as source, progress.bar("Itemsets, by size") as bar:
+        table = count_items(rows, source, search)
         needed, sides = search.needed(table.total), search.sides(table.names, table.counts)
         frequent = np.flatnonzero((table.counts >= needed) & sides.any(axis=0))
-        levels = [Level(frequent.astype(np.int32)[:, None], table.counts[frequent])]
-        baskets = None
+        levels, baskets = [Level(frequent.astype(np.int32)[:, None], table.counts[frequent])], None
         while len(levels[-1].counts) and levels[-1].size < deepest:
-            if (baskets := table.fetch(levels[-1])) is not None:
+            if isinstance(table, HeldBaskets) or table.fit(levels[-1]):
+                baskets = table.fetch(levels[-1])
                 break
-            assert isinstance(table, EngineBaskets)
-            levels += table.count_after(levels[-1], deepest, search.room)
+            levels += (counted := table.count_after(levels[-1], deepest))
+            bar.update(len(counted))
             if sum(len(level.counts) for level in levels) > search.room:
                 raise search.too_many(search.room, "itemsets")
 
-    parts = [
-        level.results(larger, search.kind) for level, larger in zip_longest(levels, levels[1:])
-    ]
+    kept = frequent[table.names.gather(frequent).arg_sort().to_numpy()]
+    places = np.zeros(len(table.names), np.int32)  # Of the frequent items, in their own order.
+    places[kept] = np.arange(len(kept))
+    results = (
+        level.of_kind(search.kind, larger) for level, larger in zip_longest(levels, levels[1:])
+    )
+    parts = [(kernels.sets.from_rows(np.sort(places[codes])), counts) for codes, counts in results]
     if baskets is not None:
-        parts[-1] = _finish(baskets, levels[-1], table.counts, sides, needed, search)
-    parts = parts[: search.max_size]
-    sets = kernels.sets.concatenate([sets for sets, _ in parts])
-    if sets.total > search.max_itemsets:
+        parts[-1] = _finish(baskets, levels[-1], table.counts, places, sides, needed, search)
+    sets, counts = zip(*parts[: search.max_size], strict=True)
+    found = kernels.sets.concatenate(sets)
+    if found.total > search.max_itemsets:
         raise search.too_many(search.max_itemsets, "itemsets")
     return Itemsets(
-        sets, np.concatenate([part[1] for part in parts]), table.names, sides, table.total
+        found,
+        np.concatenate(counts),
+        table.names.gather(kept),
+        sides.take(kept, axis=1),
+        table.total,
     )
 
 
 def _finish(
-    baskets: "Sets", level: Level, counts: "Counts", sides: "Flags", needed: int, search: Search
+    baskets: "Sets",
+    level: Level,
+    counts: "Counts",
+    places: "Codes",
+    sides: "Flags",
+    needed: int,
+    search: Search,
 ) -> tuple["Sets", "Counts"]:
     """The results of this level's size and larger, from the kernel."""
     items = level.items[np.argsort(counts[level.items], kind="stable")]
+    ranks = np.full(len(counts), -1, np.int32)
+    ranks[items] = np.arange(len(items))
     marked = np.ones(baskets.total, bool)  # The baskets that could support an allowed rule.
     for allowed in sides:
         if not allowed[items].all():
             marked &= kernels.baskets.holding(baskets, allowed)
     most = search.max_itemsets if level.size == 1 else search.room
-    goal = kernels.itemsets.Goal(
-        KINDS.index(search.kind),
-        needed,
-        search.max_size,
-        most,
-        4 * search.room,
-        search.hopeless_size(most),
-    )
-    found = kernels.itemsets.mine(baskets, items, len(counts), marked, goal)
+    limits = most, search.most_candidates, search.hopeless_size(most)
+    goal = kernels.eclat.Goal(KINDS.index(search.kind), needed, search.max_size, *limits)
+    found = kernels.itemsets.mine(baskets, ranks, places[items], marked, goal)
     if found is None:
-        raise search.too_many(
-            most,
-            "itemsets"
-            if search.kind == "all"
-            else f"{search.kind} itemsets, or takes too long to find them",
-        )
+        either = f"{search.kind} itemsets, or more than {search.most_candidates:,} candidates"
+        raise search.too_many(most, "itemsets" if search.kind == "all" else either)
     if level.size == 1:
         return found
     larger = np.flatnonzero(found[0].sizes >= level.size)

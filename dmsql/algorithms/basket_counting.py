@@ -30,8 +30,14 @@ def row_bytes(rows: BasketRows) -> int:
     return int(_ROW_BYTES * (1 + items // max(count, 1)))
 
 
+def count_items(rows: BasketRows, source: Source, search: Search) -> "HeldBaskets | EngineBaskets":
+    return (
+        HeldBaskets(rows, source.collect()) if source.held else EngineBaskets(rows, source, search)
+    )
+
+
 class HeldBaskets:
-    """Like `EngineBaskets`, it has sorted `names`, their `counts`, and the `total` of baskets."""
+    """The items' `names` and `counts`, and the `total` of baskets. A code is a place in `names`."""
 
     def __init__(self, rows: BasketRows, frame: pl.DataFrame) -> None:
         if frame.is_empty():
@@ -48,20 +54,15 @@ class HeldBaskets:
             ids = np.repeat(ids, items.list.len().fill_null(0).clip(1).to_numpy())
             items = items.explode(empty_as_null=True, keep_nulls=True)
         codes, names = encode(items)
-        baskets, counts = kernels.baskets.gather(ids, codes, len(names))
-        names = names.cast(rows.dtype)
-        if not names.is_sorted():
-            order = names.arg_sort().to_numpy()
-            names, counts = names.gather(order), counts[order]
-            baskets = kernels.baskets.recode(baskets, np.argsort(order).astype(np.int32))
-        self.names, self.counts, self.total, self._baskets = names, counts, baskets.total, baskets
+        self._baskets, self.counts = kernels.baskets.gather(ids, codes, len(names))
+        self.names, self.total = names.cast(rows.dtype), self._baskets.total
 
     def fetch(self, level: Level) -> "Sets":
         return self._baskets
 
 
 class EngineBaskets:
-    """The frequent items' sorted `names` and `counts`, and the `total` of baskets."""
+    """The same, but with only the items that are frequent or listed."""
 
     def __init__(self, rows: BasketRows, source: Source, search: Search) -> None:
         totals = queries.totals(rows.basket is not None, rows.float_ids)
@@ -75,37 +76,32 @@ class EngineBaskets:
         )
         listed = [item for side in search.listed.values() for item in side]
         items = self._long.query(queries.item_counts(self._needed, listed)).collect()
-        items = items.with_columns(plain(items["item"]).cast(rows.dtype)).drop_nulls().sort("item")
+        items = items.with_columns(plain(items["item"]).cast(rows.dtype)).drop_nulls()
+        items = items.sort("baskets", "item")  # Rare items first keep the walks down a tree few.
         self.names: pl.Series = items["item"]
         self.counts: Counts = items["baskets"].to_numpy()
         self._entries = items["entries"].to_numpy()
-        # The engine's codes put rare items first, which keeps the walks down a prefix tree few.
-        self._by_rarity = np.argsort(self.counts, kind="stable").astype(np.int32)
-        self._rarity = np.argsort(self._by_rarity).astype(np.int32)
 
-    def fetch(self, level: Level) -> "Sets | None":
-        """The baskets that can hold a set of this level, cut to its items; None if too many."""
-        if self._entries[level.items].sum() * _CODE_BYTES > self._long.memory:
-            return None
+    def fit(self, level: Level) -> bool:
+        return bool(self._entries[level.items].sum() * _CODE_BYTES <= self._long.memory)
+
+    def fetch(self, level: Level) -> "Sets":
+        """The baskets that could hold a set of this level, cut down to its items."""
         coded = self._coded(level.items, level.size).select(syntax.columns(["items"]))
-        baskets = as_sets(coded.collect().to_series())
-        return kernels.baskets.recode(baskets, self._by_rarity)
+        return as_sets(coded.collect().to_series())
 
-    def count_after(self, level: Level, deepest: int, room: int) -> list[Level]:
+    def count_after(self, level: Level, deepest: int) -> list[Level]:
         """One pass, for the next level. Where candidates are few, it counts several levels."""
-        codes = np.sort(self._rarity[level.codes], axis=1)
+        most = self._search.most_candidates
+        if level.size > 1 and levels.joins(level.codes) > most:
+            raise self._search.too_many(most, "candidates to count in the engine")
         baskets = self._coded(level.items, level.size + 1)
-        if level.size > 1 and levels.joins(codes) > 4 * self._search.room:
-            raise self._search.too_many(4 * self._search.room, "candidates to count in the engine")
-        guesses = _guesses(codes, deepest)
-        if guesses:
-            found = self._count_guesses(baskets, guesses)
-        else:
-            found = [self._count_extensions(baskets, codes, room)]
-        return [Level(np.sort(self._by_rarity[codes], axis=1), counts) for codes, counts in found]
+        if guesses := _guesses(level.codes, deepest):
+            return self._count_guesses(baskets, guesses)
+        return [self._count_extensions(baskets, level.codes)]
 
     def _coded(self, items: "Codes", at_least: int) -> Source:
-        codes = pl.DataFrame({"item": self.names.gather(items), "code": self._rarity[items]})
+        codes = pl.DataFrame({"item": self.names.gather(items), "code": items})
         return self._long.query(queries.coded(at_least), codes=codes)
 
     def _count_guesses(self, baskets: Source, guesses: list["Codes"]) -> list[Level]:
@@ -123,9 +119,9 @@ class EngineBaskets:
             for guess, counts in zip(guesses, by_level, strict=False)
         ]
 
-    def _count_extensions(self, baskets: Source, codes: "Codes", room: int) -> Level:
+    def _count_extensions(self, baskets: Source, codes: "Codes") -> Level:
         edges, nodes = prefix_tree(kernels.sets.from_rows(codes), stop_from=codes.shape[1])
-        query = queries.count_extensions(len(edges), self._needed, room + 1)
+        query = queries.count_extensions(len(edges), self._needed, self._search.room + 1)
         counted = baskets.query(query, **edges).collect()
         parents = np.argsort(nodes)[counted["node"].to_numpy() - nodes.min()]
         larger = np.column_stack([codes[parents], counted["code"].to_numpy()])

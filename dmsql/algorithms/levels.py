@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import polars as pl
 
-from dmsql import kernels
-
 if TYPE_CHECKING:
-    from dmsql.kernels.sets import Codes, Counts, Sets
+    from dmsql.kernels.sets import Codes, Counts
 
 
 class Level(NamedTuple):
@@ -23,17 +21,17 @@ class Level(NamedTuple):
     def items(self) -> "Codes":
         return np.flatnonzero(np.bincount(self.codes.ravel())).astype(np.int32)
 
-    def results(self, following: "Level | None", kind: str) -> tuple["Sets", "Counts"]:
-        """The sets of this kind: closed ones have no superset as common, and maximal ones none."""
+    def of_kind(self, kind: str, following: "Level | None") -> "Level":
+        """A closed set has no superset that is as common, and a maximal one has none."""
         if following is None or kind == "all":
-            return kernels.sets.from_rows(self.codes), self.counts
+            return self
         places = _places(self.size)
         kept = _frame(self.codes).with_columns(count=self.counts)
         for dropped in range(following.size):
             parts = _frame(np.delete(following.codes, dropped, axis=1))
             keys = places + ["count"] * (kind == "closed")
             kept = kept.join(parts.with_columns(count=following.counts), on=keys, how="anti")
-        return kernels.sets.from_rows(kept[places].to_numpy()), kept["count"].to_numpy()
+        return Level(kept[places].to_numpy(), kept["count"].to_numpy())
 
 
 def joins(codes: "Codes") -> int:

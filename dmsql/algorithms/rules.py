@@ -48,10 +48,13 @@ def frequent_itemsets(
     search = Search.of(min_support, min_count, max_size, limit("max_results", max_results), kind)
     found = apriori(BasketRows.of(source_of(data), basket, item), search)
     sets = kernels.sets
-    order = sets.order([sets.descending(found.counts), *sets.dictionary_fields(found.sets)])
-    itemsets = as_lists(sets.take(found.sets, order), found.names)
-    frame = pl.DataFrame({"itemset": itemsets, "count": found.counts.take(order)})
-    return frame.with_columns(support=formulas.support_from_counts("count", found.baskets))
+    order = sets.order(
+        [sets.descending(found.counts), *sets.dictionary_fields(found.sets, len(found.names))]
+    )
+    itemsets = as_lists(found.sets, order, found.names)
+    counts = pl.DataFrame({"count": found.counts.take(order)})
+    measures = counts.with_columns(support=formulas.support_from_counts("count", found.baskets))
+    return measures.insert_column(0, itemsets.alias("itemset"))
 
 
 def association_rules(
@@ -107,7 +110,7 @@ def association_rules(
 
 
 def _in_dictionary_order(found: Itemsets) -> Itemsets:
-    order = kernels.sets.order(kernels.sets.dictionary_fields(found.sets))
+    order = kernels.sets.order(kernels.sets.dictionary_fields(found.sets, len(found.names)))
     return found._replace(
         sets=kernels.sets.take(found.sets, order), counts=found.counts.take(order)
     )
@@ -115,8 +118,8 @@ def _in_dictionary_order(found: Itemsets) -> Itemsets:
 
 def _measure(rules: "Codes", found: Itemsets, names: Iterable[str]) -> pl.DataFrame:
     counts = dict(zip(["x", "y", "xy"], found.counts.take(rules.T), strict=True))
-    frame = pl.LazyFrame(counts).with_columns(n=found.baskets)
-    return frame.select(**{name: MEASURES[name] for name in names}).collect(engine="in-memory")
+    frame = pl.DataFrame({**counts, "n": np.full(len(rules), float(found.baskets))})
+    return frame.select(**{name: MEASURES[name] for name in names})
 
 
 def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
@@ -132,7 +135,7 @@ def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
 
 def _table(rules: "Codes", found: Itemsets) -> pl.DataFrame:
     sides = {
-        side: as_lists(kernels.sets.take(found.sets, np.ascontiguousarray(chosen)), found.names)
+        side: as_lists(found.sets, chosen, found.names)
         for side, chosen in zip(["antecedent", "consequent"], rules.T, strict=False)
     }
     return pl.DataFrame(sides).hstack(_measure(rules, found, MEASURES))

@@ -56,6 +56,10 @@ class Search:
         """How many itemsets may be kept on the way to the results."""
         return max(self.max_itemsets, MAX_RESULTS)
 
+    @property
+    def most_candidates(self) -> int:
+        return 4 * self.room
+
     def needed(self, baskets: int) -> int:
         """The least count that is frequent. The product may round up, so the division decides."""
         nearest = round(self.min_support * baskets)

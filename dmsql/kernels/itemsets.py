@@ -1,10 +1,10 @@
-"""Frequent, closed and maximal itemsets, depth first on bitsets (Eclat, with LCM's closure test).
+"""Frequent, closed and maximal itemsets of baskets in memory: the bitsets, and a search on them.
 
 Each itemset is found under its rarest item, the root. Only marked baskets count towards the
 threshold, though all count towards the answer: that is how a rule's constraints prune the search.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,65 +12,64 @@ from numpy.typing import NDArray
 from dmsql.kernels import threads
 from dmsql.kernels.baskets import Flags, holders, recode
 from dmsql.kernels.bitsets import BLOCK, intersect, set_bits, words_for
-from dmsql.kernels.compiler import inlined, kernel, leaf
+from dmsql.kernels.compiler import kernel, leaf
+from dmsql.kernels.eclat import (
+    ALL,
+    AT,
+    BEGIN,
+    COUNT,
+    END,
+    FOUND,
+    ITEM,
+    NEXT,
+    Goal,
+    Workspace,
+    past_limits,
+    search,
+    slot,
+    swap,
+)
 from dmsql.kernels.sets import Codes, Counts, Sets, concatenate, take
 
-ALL, CLOSED, MAXIMAL = range(3)
-FOUND, VISITED = range(2)  # The tally, a row a task.
-AT, ITEM, COUNT = range(3)  # An entry: an item that extends a set, and where their bitset is.
-BEGIN, NEXT, END, SIZE = range(4)  # A frame: one set's entries, the next to try, and its size.
-
-
-class Goal(NamedTuple):
-    kind: int
-    min_count: int
-    max_size: int
-    max_found: int
-    max_visited: int
-    hopeless_size: int  # One set this large proves that there are more than max_found.
+_DENSE = 0.08  # The share of the baskets that the average item is in.
 
 
 def mine(
-    baskets: Sets, names: Codes, item_total: int, marked: Flags, goal: Goal
+    baskets: Sets, ranks: Codes, names: Codes, marked: Flags, goal: Goal
 ) -> tuple[Sets, Counts] | None:
-    """The sets of the items in `names`, which has the rarest first, and their counts.
+    """The itemsets and their counts, or None once the goal's limits are passed.
 
-    None once the goal's limits are passed.
+    `ranks` numbers the baskets' items from the rarest, with -1 for those to leave out. The sets are
+    of `names`, which has one for each rank.
     """
-    ranks = np.full(item_total, -1, np.int32)
-    ranks[names] = np.arange(len(names))
     baskets, marked_total = recode(baskets, ranks), int(np.count_nonzero(marked))
     if marked_total < baskets.total:
         baskets = take(baskets, np.argsort(~marked, kind="stable"))
 
     # Dense baskets share one bitset an item. Sparse ones get short bitsets for each root, over its
-    # own baskets alone. Choose by the cost of counting all pairs each way.
-    dense = len(names) ** 2 * baskets.total / 1024 < np.square(baskets.sizes).sum()
+    # own baskets alone.
+    dense = len(baskets.items) > _DENSE * len(names) * baskets.total
     everything = Sets(np.array([0, baskets.total]), np.arange(baskets.total, dtype=np.int32))
     groups = everything if dense else holders(baskets, len(names))
     tally = np.zeros((threads.count(), 16), np.int64)  # Wide, so that tasks share no cache line.
 
-    def run(task: int) -> Codes:
-        return _mine_roots(*baskets, *groups, dense, marked_total, names, goal, tally, task)
+    def run(task: int) -> tuple[Sets, Counts]:
+        trail = _mine_roots(*baskets, *groups, dense, marked_total, names, goal, tally, task)
+        return _read_trail(trail[:0] if past_limits(tally, goal) else trail)
 
     try:
-        trails = threads.map_tasks(run, range(len(tally)))
-        found, visited = tally.sum(axis=0)[:2]
+        parts, counts = zip(*threads.map_tasks(run, range(len(tally))), strict=True)
+        return None if past_limits(tally, goal) else (concatenate(parts), np.concatenate(counts))
     finally:
         tally[:, FOUND] = goal.max_found + 1  # After Ctrl-C, this stops the running tasks.
-    if found > goal.max_found or visited > goal.max_visited:
-        return None
-    parts = threads.map_tasks(lambda trail: _read_trail(trail, item_total), trails)
-    return concatenate([sets for sets, _ in parts]), np.concatenate([part[1] for part in parts])
 
 
-def _read_trail(trail: Codes, item_total: int) -> tuple[Sets, Counts]:
-    results = trail[COUNT::3] > 0
+def _read_trail(trail: Codes) -> tuple[Sets, Counts]:
+    results, longest = trail[COUNT::3] > 0, trail[AT::3].max(initial=0) + 1
     starts = np.concatenate([[0], np.cumsum(trail[AT::3][results] + 1, dtype=np.int64)])
-    itemsets = Sets(starts, np.empty(starts[-1], np.int32))
-    places, current = np.empty((2, item_total + 1), np.int32)
-    _spell_out(trail, places, current, itemsets.items)
-    return itemsets, trail[COUNT::3][results].astype(np.int64)
+    items = np.empty(starts[-1] + longest, np.int32)
+    _spell_out(trail, np.empty(longest * (longest + 1) // 2, np.int32), items)
+    return Sets(starts, items[: starts[-1]]), trail[COUNT::3][results].astype(np.int64)
 
 
 @kernel
@@ -105,16 +104,21 @@ def _mine_roots(
             end = _frequent(starts, items, chosen[:split], goal.min_count, lowest, seen, entries)
             marked_words = words_for(split)
             words = marked_words + words_for(len(chosen) - split)
-            bits = _room(bits, _slot(end, words))
-            _make_bitsets(starts, items, chosen, split, words, entries[:end], offsets, bits)
-        frames[NEXT], frames[END] = _put_rarer_first(entries[:end], root), end
-        if frames[NEXT] < end:
-            layout = words, marked_words
-            bits, entries, trail, used = _search(
-                bits, entries, trail, used, frames, path, layout, names, goal, tally, task
-            )
-            if _past_limits(tally, goal):
-                break
+            bits = _room(bits, slot(end, words))
+            if dense or end > 3:
+                _make_bitsets(starts, items, chosen, split, words, entries[:end], offsets, bits)
+            else:  # Nothing goes with this root.
+                entries[COUNT] = len(chosen)
+        first = _put_rarer_first(entries[:end], root)
+        frames[NEXT], frames[END], frame = first, end, frames[BEGIN]
+        while first < end and frame >= 0:
+            most = 2 * frames[frame + END] - frames[frame + BEGIN]
+            entries, bits = _room(entries, most), _room(bits, slot(most, words))
+            trail = _room(trail, used + 3 * total)
+            work = Workspace(bits, words, marked_words, entries, frames, path, trail)
+            frame, used = search(work, first, frame, used, names, goal, tally, task)
+        if past_limits(tally, goal):
+            break
     return trail[:used]
 
 
@@ -147,13 +151,12 @@ def _make_bitsets(
     bits: Counts,
 ) -> None:
     """Other items keep offsets into scrap words, which saves a branch that cannot be predicted."""
-    for word in range(_slot(len(entries), words)):
+    for word in range(slot(len(entries), words)):
         bits[np.uint64(word)] = 0
     for entry in range(0, len(entries), 3):
-        entries[entry + AT] = offsets[entries[entry + ITEM]] = _slot(entry, words)
-    if entries.size:
-        set_bits(starts, items, chosen[:split], offsets, 0, bits)
-        set_bits(starts, items, chosen[split:], offsets, words_for(split), bits)
+        entries[entry + AT] = offsets[entries[entry + ITEM]] = slot(entry, words)
+    set_bits(starts, items, chosen[:split], offsets, 0, bits)
+    set_bits(starts, items, chosen[split:], offsets, words_for(split), bits)
     for entry in range(0, len(entries), 3):
         at, item = entries[entry + AT], entries[entry + ITEM]
         entries[entry + COUNT], offsets[item] = intersect(bits, at, at, 0, words), item % BLOCK
@@ -165,148 +168,28 @@ def _put_rarer_first(entries: Counts, root: int) -> int:
     place, present = 0, False
     for entry in range(0, len(entries), 3):
         if entries[entry + ITEM] < root:
-            _swap(entries, entry, place)
+            swap(entries, entry, place)
             place += 3
     for entry in range(place, len(entries), 3):
         if entries[entry + ITEM] == root:
-            _swap(entries, entry, place)
+            swap(entries, entry, place)
             present = True
     return place if present else len(entries)
 
 
-@inlined
-def _slot(entry: int, words: int) -> int:
-    """Where an entry's bitset goes. The first two places are scrap."""
-    return (entry // 3 + 2) * words
-
-
 @kernel
-def _search(
-    bits: Counts,
-    entries: Counts,
-    trail: Codes,
-    used: int,
-    frames: Counts,
-    path: Counts,
-    layout: tuple[int, int],
-    names: Codes,
-    goal: Goal,
-    tally: Counts,
-    task: int,
-) -> tuple[Counts, Counts, Codes, int]:
-    """Extend the root, which is next in the first frame, in every way that stays frequent.
-
-    The trail gets three numbers a step: a place in the current set, the item that now stands there,
-    and the set's count if it is a result. That takes far less room than the sets would.
-    """
-    words, marked_words = layout
-    frame = written = visited = 0
-    while frame or not visited:
-        entry, begin = frames[frame + NEXT], frames[frame + END]
-        if entry == begin:
-            frame -= 4
-            continue
-        frames[frame + NEXT] += 3
-        visited += 1
-        tally[task, VISITED] += 1
-        if visited % 1024 == 0 and _past_limits(tally, goal):
-            break
-        own, count, size = entries[entry + AT], entries[entry + COUNT], frames[frame + SIZE]
-        written, path[size] = min(written, size), entries[entry + ITEM]
-        size += 1
-
-        # Closed sets also look at the entries already tried: if one of them is in all of this set's
-        # baskets, every closed set from here on was found under it.
-        first = entry + 3 if goal.kind == ALL else frames[frame + BEGIN]
-        last = first if goal.kind == ALL and size == goal.max_size else begin
-        if 2 * begin - first > len(entries) or _slot(2 * begin - first, words) > len(bits):
-            entries = _room(entries, 2 * begin - first)
-            bits = _room(bits, _slot(2 * begin - first, words))
-        untried = end = begin
-        for other in range(first, last, 3):
-            at, out = entries[other + AT], _slot(end, words)
-            both = 0 if other == entry else intersect(bits, own, at, out, marked_words)
-            if both < goal.min_count:
-                continue
-            skip = marked_words
-            both += intersect(bits, own + skip, at + skip, out + skip, words - skip)
-            if both == count and goal.kind != ALL:
-                if other < entry:
-                    size = goal.max_size + 1
-                    break
-                path[size] = entries[other + ITEM]
-                size += 1
-                continue
-            entries[end + AT], entries[end + ITEM] = out, entries[other + ITEM]
-            entries[end + COUNT] = both
-            untried += 3 * (other < entry)
-            place = end  # The rarest extension goes first, as it fails soonest.
-            while place > untried and entries[place - 3 + COUNT] > both:
-                _swap(entries, place - 3, place)
-                place -= 3
-            end += 3
-
-        result = True
-        if goal.kind == MAXIMAL and size <= goal.max_size:
-            # If all the extensions are frequent together, nothing smaller can be maximal.
-            other = untried
-            while other < end and count >= goal.min_count:
-                count, own = intersect(bits, own, entries[other + AT], 0, words), 0
-                other += 3
-            result = count >= goal.min_count
-            if result:
-                for other in range(untried, end, 3):
-                    path[size] = entries[other + ITEM]
-                    size += 1
-                for other in range(begin, untried, 3):
-                    result &= (
-                        intersect(bits, own, entries[other + AT], words, words) < goal.min_count
-                    )
-                end = untried
-        if size > goal.max_size:
-            continue
-        if result:
-            if used + 3 * size > len(trail):
-                trail = _room(trail, used + 3 * size)
-            for place in range(written, size):
-                trail[used + AT], trail[used + ITEM] = place, names[path[place]]
-                trail[used + COUNT] = count if place == size - 1 else 0
-                used += 3
-            written = size
-            tally[task, FOUND] += 1 if size < goal.hopeless_size else goal.max_found + 1
-        if untried < end:
-            frame += 4
-            frames[frame + BEGIN], frames[frame + NEXT] = begin, untried
-            frames[frame + END], frames[frame + SIZE] = end, size
-    return bits, entries, trail, used
-
-
-@kernel
-def _spell_out(trail: Codes, places: Codes, current: Codes, out: Codes) -> None:
-    """Replay a trail with the current set kept sorted, and write out each result."""
-    size = used = 0
+def _spell_out(trail: Codes, sets: Codes, out: Codes) -> None:
+    """Replay a trail. Row n of the triangle `sets` has the current set's first n items, sorted."""
+    used = 0
     for step in range(0, len(trail), 3):
         place, item = trail[step + AT], trail[step + ITEM]
-        kept = 0
-        for at in range(size):
-            current[np.uint64(kept)] = current[at]
-            kept += places[np.uint32(current[at])] < place
-        places[item], size = place, place + 1
+        row = place * (place + 1) // 2
         for at in range(place):
-            current[at], item = min(current[at], item), max(current[at], item)
-        current[place] = item
-        if trail[step + COUNT]:
-            for at in range(size):
-                out[np.uint64(used + at)] = current[at]
-            used += size
-
-
-@kernel
-def _past_limits(tally: Counts, goal: Goal) -> bool:
-    found = visited = 0
-    for task in range(len(tally)):
-        found, visited = found + tally[task, FOUND], visited + tally[task, VISITED]
-    return found > goal.max_found or visited > goal.max_visited
+            other = sets[np.uint64(row - place + at)]
+            out[np.uint64(used + at)] = sets[np.uint64(row + at)] = min(other, item)
+            item = max(other, item)
+        out[used + place] = sets[row + place] = item
+        used += place + 1 if trail[step + COUNT] else 0
 
 
 @kernel
@@ -317,9 +200,3 @@ def _room(array: NDArray[Any], size: int) -> NDArray[Any]:
     for at in range(len(array)):
         larger[at] = array[at]
     return larger
-
-
-@inlined
-def _swap(entries: Counts, a: int, b: int) -> None:
-    for field in range(3):
-        entries[a + field], entries[b + field] = entries[b + field], entries[a + field]

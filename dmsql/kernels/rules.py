@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dmsql.kernels.baskets import Flags
-from dmsql.kernels.compiler import inlined, kernel
+from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.sets import Codes, Counts, Sets, group
 
 ANTECEDENT, CONSEQUENT = range(2)  # The rows of `sides`: the items that may stand on each.
@@ -74,7 +74,7 @@ def _with(child_starts: Counts, children: Codes, child_items: Codes, row: int, i
     return int(children[low])
 
 
-@kernel
+@leaf
 def _link(lattice: Lattice, parents: Codes) -> None:
     starts, items, _, without, child_starts, children, child_items = lattice
     for row in range(len(parents)):
@@ -87,7 +87,7 @@ def _link(lattice: Lattice, parents: Codes) -> None:
         without[last] = parent
 
 
-@kernel
+@leaf
 def _derive(
     lattice: Lattice,
     sides: Flags,

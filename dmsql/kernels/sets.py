@@ -11,6 +11,8 @@ from dmsql.kernels.compiler import kernel
 Codes = NDArray[np.int32]
 Counts = NDArray[np.int64]
 
+_RUN = 12  # Copying a fixed length is quicker than guessing where each short set ends.
+
 
 class Sets(NamedTuple):
     starts: Counts
@@ -37,12 +39,12 @@ def concatenate(parts: Sequence[Sets]) -> Sets:
 
 
 def take(sets: Sets, chosen: NDArray[Any]) -> Sets:
-    chosen = chosen.astype(np.int32, copy=False)
+    chosen = np.ascontiguousarray(chosen, np.int32)
     starts = np.zeros(len(chosen) + 1, np.int64)
-    np.cumsum(sets.sizes.take(chosen), out=starts[1:])
-    taken = Sets(starts, np.empty(starts[-1], np.int32))
-    _copy(*sets, chosen, *taken)
-    return taken
+    _measure(sets.starts, chosen, starts)
+    items = np.empty(starts[-1] + _RUN, np.int32)
+    _copy(*sets, chosen, starts, items)
+    return Sets(starts, items[: starts[-1]])
 
 
 def group(owners: Codes, items: Codes, total: int) -> Sets:
@@ -95,15 +97,28 @@ def descending(values: NDArray[Any]) -> NDArray[np.uint64]:
     return np.asarray(values.max(initial=-(2**63)) - values).view(np.uint64)
 
 
-def dictionary_fields(sets: Sets) -> list[NDArray[np.uint64]]:
+def dictionary_fields(sets: Sets, item_total: int) -> list[NDArray[np.uint64]]:
     """Fields that put sorted sets in dictionary order."""
-    bits = (int(sets.items.max(initial=0)) + 1).bit_length()
-    longest = int(sets.sizes.max(initial=1))
-    fields = []
+    if item_total < 63:
+        places = np.empty(sets.total, np.int64)
+        _place_among_all_sets(*sets, item_total, places)
+        return [places.view(np.uint64)]
+    bits, longest, fields = item_total.bit_length(), int(sets.sizes.max(initial=1)), []
     for first in range(0, longest, 63 // bits):
         fields.append(np.empty(sets.total, np.uint64))
         _pack(*sets, first, min(63 // bits, longest - first), bits, fields[-1].view(np.int64))
     return fields
+
+
+@kernel
+def _place_among_all_sets(starts: Counts, items: Codes, item_total: int, places: Counts) -> None:
+    """A set comes after its prefixes, and after all sets that take an item which it skips."""
+    for s in range(len(places)):
+        place, following = 0, 1 << item_total
+        for at in range(starts[s], starts[s + 1]):
+            own = 1 << (item_total - items[np.uint64(at)])
+            place, following = place + 1 + following - own, own >> 1
+        places[s] = place
 
 
 @kernel
@@ -118,11 +133,21 @@ def _pack(starts: Counts, items: Codes, first: int, step: int, bits: int, key: C
 
 
 @kernel
+def _measure(starts: Counts, chosen: Codes, new_starts: Counts) -> None:
+    for s in range(len(chosen)):
+        new_starts[s + 1] = new_starts[s] + starts[chosen[s] + 1] - starts[chosen[s]]
+
+
+@kernel
 def _copy(starts: Counts, items: Codes, chosen: Codes, new_starts: Counts, out: Codes) -> None:
     for s in range(len(chosen)):
-        offset = starts[chosen[s]] - new_starts[s]
-        for at in range(new_starts[s], new_starts[s + 1]):
-            out[np.uint64(at)] = items[np.uint64(at + offset)]
+        source, target, size = starts[chosen[s]], new_starts[s], new_starts[s + 1] - new_starts[s]
+        if size <= _RUN and source + _RUN <= len(items):  # The next set overwrites the excess.
+            for at in range(_RUN):
+                out[np.uint64(target + at)] = items[np.uint64(source + at)]
+        else:
+            for at in range(size):
+                out[target + at] = items[source + at]
 
 
 @kernel
