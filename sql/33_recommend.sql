@@ -21,13 +21,32 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
             SELECT __dm_rules.__dm_item FROM __dm_rules
         ) AS __dm_used
     ),
+    __dm_all_offers AS MATERIALIZED (
+        SELECT __dm_rules.*, __dm_codes.code, CAST(row_number() OVER (
+            ORDER BY __dm_rules.confidence DESC, __dm_rules.lift DESC, __dm_codes.code,
+                len(__dm_rules.antecedent), __dm_rules.antecedent) AS INTEGER) AS offer
+        FROM __dm_rules JOIN __dm_codes ON __dm_codes.__dm_item = __dm_rules.__dm_item
+    ),
+    -- An offer can never win if a better one for its item asks for one item less.
+    __dm_offers AS MATERIALIZED (
+        FROM __dm_all_offers AS __dm_offer
+        WHERE __dm_offer.offer NOT IN (
+            SELECT __dm_longer.offer
+            FROM (
+                SELECT __dm_offer.*, unnest(range(len(__dm_offer.antecedent))) AS kept
+                FROM __dm_all_offers AS __dm_offer
+            ) AS __dm_longer
+            JOIN __dm_all_offers AS __dm_better ON __dm_better.code = __dm_longer.code
+                AND __dm_better.antecedent = __dm_longer.antecedent[:__dm_longer.kept] || __dm_longer.antecedent[__dm_longer.kept + 2:]
+                AND __dm_better.offer < __dm_longer.offer)
+    ),
     __dm_prefixes AS MATERIALIZED (
         SELECT __dm_prefix.items, CAST(row_number() OVER () AS INTEGER) AS node
         FROM (
             SELECT DISTINCT __dm_rule.antecedent[:__dm_rule.size] AS items
             FROM (
-                SELECT __dm_rules.antecedent, unnest(range(1, len(__dm_rules.antecedent) + 1)) AS size
-                FROM __dm_rules
+                SELECT __dm_offers.antecedent, unnest(range(1, len(__dm_offers.antecedent) + 1)) AS size
+                FROM __dm_offers
             ) AS __dm_rule
         ) AS __dm_prefix
     ),
@@ -36,14 +55,6 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
         FROM __dm_prefixes AS __dm_child
         JOIN __dm_codes ON __dm_codes.__dm_item = __dm_child.items[-1]
         LEFT JOIN __dm_prefixes AS __dm_parent ON __dm_parent.items = __dm_child.items[:-2]
-    ),
-    __dm_offers AS MATERIALIZED (
-        SELECT __dm_rules.*, __dm_prefixes.node, __dm_codes.code, CAST(row_number() OVER (
-            ORDER BY __dm_rules.confidence DESC, __dm_rules.lift DESC, __dm_codes.code,
-                len(__dm_rules.antecedent), __dm_rules.antecedent) AS INTEGER) AS offer
-        FROM __dm_rules
-        JOIN __dm_prefixes ON __dm_prefixes.items = __dm_rules.antecedent
-        JOIN __dm_codes ON __dm_codes.__dm_item = __dm_rules.__dm_item
     ),
     __dm_places AS MATERIALIZED (
         SELECT __dm_row.__dm_basket, row_number() OVER (ORDER BY __dm_row.__dm_basket) AS place
@@ -69,9 +80,12 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
         JOIN __dm_edges ON __dm_edges.parent = __dm_step.node AND __dm_edges.code = __dm_step.code
     ),
     __dm_best AS (
-        SELECT __dm_walk.place, __dm_offers.code, min(__dm_offers.offer) AS offer
-        FROM __dm_walk JOIN __dm_offers ON __dm_offers.node = __dm_walk.node
-        GROUP BY __dm_walk.place, __dm_offers.code
+        SELECT __dm_walk.place, __dm_link.code, min(__dm_link.offer) AS offer
+        FROM __dm_walk JOIN (
+            SELECT __dm_prefixes.node, __dm_offers.code, __dm_offers.offer
+            FROM __dm_offers JOIN __dm_prefixes ON __dm_prefixes.items = __dm_offers.antecedent
+        ) AS __dm_link ON __dm_link.node = __dm_walk.node
+        GROUP BY __dm_walk.place, __dm_link.code
     ),
     __dm_ranked AS (
         SELECT

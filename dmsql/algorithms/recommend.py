@@ -5,13 +5,13 @@ import polars as pl
 
 from dmsql import arguments
 from dmsql.algorithms.basket_rows import BasketRows, as_sets, flatten, plain_type, prefix_tree
+from dmsql.algorithms.search import SIDES
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Rows, Source
 from dmsql.errors import InvalidArgument, InvalidData
 from dmsql.queries import rules as queries
 from dmsql.syntax import column
 
-_SIDES = ("antecedent", "consequent")
 _MEASURES = ("confidence", "lift")
 
 
@@ -39,7 +39,7 @@ def recommend(data: Data, basket: str | None, item: str, rules: Data, *, n: int 
             f"The rules are about items of type {dtype}, but the baskets hold {rows.dtype}. "
             "Cast the item column to match."
         )
-    offers = _offers(given.cast(dict.fromkeys(_SIDES, pl.List(plain_type(dtype)))))
+    offers = _offers(given.cast(dict.fromkeys(SIDES, pl.List(plain_type(dtype)))))
 
     names = pl.concat([flatten(offers["antecedent"]), offers["item"]]).unique().sort()
     codes = pl.DataFrame({"item": names, "code": np.arange(len(names), dtype=np.int32)})
@@ -67,17 +67,17 @@ def recommend(data: Data, basket: str | None, item: str, rules: Data, *, n: int 
 
 def _read_rules(source: Source) -> pl.DataFrame:
     """The columns that say what a rule is, from any table that has them."""
-    names = {name: source.column(name, "rules") for name in _SIDES + _MEASURES}
+    names = {name: source.column(name, "rules") for name in SIDES + _MEASURES}
     for name, found in names.items():
         dtype = source.schema[found]
-        if not (dtype == pl.List if name in _SIDES else dtype.is_numeric()):
+        if not (dtype == pl.List if name in SIDES else dtype.is_numeric()):
             raise InvalidData(
-                f"rules: {found!r} must hold {'lists of items' if name in _SIDES else 'numbers'}, "
+                f"rules: {found!r} must hold {'lists of items' if name in SIDES else 'numbers'}, "
                 f"not {dtype}. Pass a result of association_rules; Parquet keeps its lists."
             )
     rules = source.select({name: column(found) for name, found in names.items()}).collect()
     rules = rules.with_columns(pl.col(_MEASURES).cast(pl.Float64).fill_nan(None))
-    sides = pl.col(_SIDES).list
+    sides = pl.col(SIDES).list
     gaps = pl.any_horizontal(
         pl.all().is_null(), sides.len() == 0, sides.len() > sides.drop_nulls().list.len()
     )
@@ -91,9 +91,20 @@ def _offers(rules: pl.DataFrame) -> pl.DataFrame:
     antecedent = pl.col("antecedent").list
     offers = rules.select(antecedent.unique().list.sort(), *_MEASURES, item="consequent")
     keys = [*_MEASURES, "item", antecedent.len(), "antecedent"]
-    return (
+    offers = (
         offers.explode("item", empty_as_null=False)
         .sort(keys, descending=[True, True, False, False, False])
         .unique(["antecedent", "item"], keep="first", maintain_order=True)
         .with_columns(offer=pl.int_range(pl.len(), dtype=pl.Int32))
     )
+    # An offer can never win if a better one for its item asks for one item less. On dense baskets
+    # that is most of them.
+    rest = antecedent.head(pl.col("place")).list.concat(antecedent.slice(pl.col("place") + 1))
+    beaten = (
+        offers.with_columns(place=pl.int_ranges(antecedent.len()))
+        .explode("place", empty_as_null=False)
+        .select(rest, "item", longer="offer")
+        .join(offers, on=["antecedent", "item"])
+        .filter(pl.col("offer") < pl.col("longer"))
+    )
+    return offers.filter(~pl.col("offer").is_in(beaten["longer"].implode()))
