@@ -18,8 +18,6 @@ from dmsql.queries import rules as queries
 if TYPE_CHECKING:
     from dmsql.kernels.sets import Codes, Sets
 
-_BLOCK = 2**15
-
 
 @dataclass(frozen=True)
 class BasketRows:
@@ -108,15 +106,10 @@ def encode(values: pl.Series) -> tuple["Codes", pl.Series]:
 
 def as_lists(sets: "Sets", chosen: NDArray[Any], names: pl.Series) -> pl.Series:
     """The chosen sets as lists of names."""
-    portable = _portable(names)
-
-    def block(start: int, stop: int) -> pl.Series:
-        starts, codes = kernels.sets.take(sets, chosen[start:stop])
-        values = portable.gather(pl.Series(codes.view(np.uint32)))
-        return pl.Series(pa.LargeListArray.from_arrays(starts, _to_arrow(values)))
-
-    lists = pl.concat(kernels.threads.map_blocks(block, max(len(chosen), 1), _BLOCK), rechunk=False)
-    return lists if portable.dtype == names.dtype else lists.cast(pl.List(names.dtype))
+    starts, codes = kernels.sets.take(sets, chosen)
+    values = _portable(names).gather(pl.Series(codes.view(np.uint32)))
+    lists = pl.Series(pa.LargeListArray.from_arrays(starts, _to_arrow(values)))
+    return lists if values.dtype == names.dtype else lists.cast(pl.List(names.dtype))
 
 
 def as_sets(lists: pl.Series, names: pl.Series | None = None) -> "Sets":

@@ -1,21 +1,23 @@
 """Frequent itemsets and association rules."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from dmsql import arguments, kernels
 from dmsql.algorithms.apriori import Itemsets, apriori
 from dmsql.algorithms.basket_rows import BasketRows, as_lists
-from dmsql.algorithms.search import MAX_RESULTS, Search, limit, share
+from dmsql.algorithms.search import MAX_RESULTS, SIDES, Search, limit, share
 from dmsql.engines.inputs import Data, source_of
 from dmsql.expr import rules as formulas
 
 if TYPE_CHECKING:
     from dmsql.kernels.sets import Codes
 
+_BLOCK = 2**16
 _STEPS = 30  # For each result allowed, the candidate rules that may be weighed.
 MEASURES = {
     "count": pl.col("xy"),
@@ -51,10 +53,7 @@ def frequent_itemsets(
     order = sets.order(
         [sets.descending(found.counts), *sets.dictionary_fields(found.sets, len(found.names))]
     )
-    itemsets = as_lists(found.sets, order, found.names)
-    counts = pl.DataFrame({"count": found.counts.take(order)})
-    measures = counts.with_columns(support=formulas.support_from_counts("count", found.baskets))
-    return measures.insert_column(0, itemsets.alias("itemset"))
+    return _in_blocks(order, lambda rows: _describe_itemsets(rows, found))
 
 
 def association_rules(
@@ -106,7 +105,7 @@ def association_rules(
             raise search.too_many(most, "rules", advice)
         if steps > _STEPS * search.room:
             raise search.too_many(_STEPS * search.room, "candidate rules", advice)
-    return _table(_best(rules, found, by, top), found)
+    return _in_blocks(_best(rules, found, by, top), lambda rows: _describe_rules(rows, found))
 
 
 def _in_dictionary_order(found: Itemsets) -> Itemsets:
@@ -124,7 +123,7 @@ def _measure(rules: "Codes", found: Itemsets, names: Iterable[str]) -> pl.DataFr
 
 def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
     """The first `top` by the measure, then by lift and count, then in dictionary order."""
-    measures = _measure(rules, found, [by, "lift", "count"])
+    measures = _in_blocks(rules, lambda rows: _measure(rows, found, [by, "lift", "count"]))
     fields = [kernels.sets.descending(measure.to_numpy()) for measure in measures]
     if len(rules) > top:
         near = np.flatnonzero(fields[0] <= np.partition(fields[0], top - 1)[top - 1])
@@ -133,9 +132,20 @@ def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
     return rules.take(order[:top], axis=0)
 
 
-def _table(rules: "Codes", found: Itemsets) -> pl.DataFrame:
+def _describe_itemsets(rows: NDArray[Any], found: Itemsets) -> pl.DataFrame:
+    counts = pl.DataFrame({"count": found.counts.take(rows)})
+    measures = counts.with_columns(support=formulas.support_from_counts("count", found.baskets))
+    return measures.insert_column(0, as_lists(found.sets, rows, found.names).alias("itemset"))
+
+
+def _describe_rules(rules: "Codes", found: Itemsets) -> pl.DataFrame:
     sides = {
-        side: as_lists(found.sets, chosen, found.names)
-        for side, chosen in zip(["antecedent", "consequent"], rules.T, strict=False)
+        side: as_lists(found.sets, rules[:, place], found.names) for place, side in enumerate(SIDES)
     }
     return pl.DataFrame(sides).hstack(_measure(rules, found, MEASURES))
+
+
+def _in_blocks(rows: NDArray[Any], describe: Callable[[Any], pl.DataFrame]) -> pl.DataFrame:
+    """On all cores, and with intermediate columns that stay in the cache."""
+    blocks = [rows[start : start + _BLOCK] for start in range(0, max(len(rows), 1), _BLOCK)]
+    return pl.concat(kernels.threads.map_tasks(describe, blocks), rechunk=False)

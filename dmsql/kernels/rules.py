@@ -4,13 +4,13 @@ Both sides of a rule are then itemsets too, so a rule is three row numbers.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dmsql.kernels.baskets import Flags
-from dmsql.kernels.compiler import inlined, kernel, leaf
-from dmsql.kernels.sets import Codes, Counts, Sets, group
+from dmsql.kernels.compiler import inlined, leaf
+from dmsql.kernels.sets import Codes, Counts, Sets
 
 ANTECEDENT, CONSEQUENT = range(2)  # The rows of `sides`: the items that may stand on each.
 BATCH = 1 << 20
@@ -31,9 +31,8 @@ class Lattice(NamedTuple):
     items: Codes
     counts: Counts
     without: Codes  # Beside each item of a set: the set that is left without it.
-    child_starts: Counts
-    children: Codes  # For each set: those that add one later item to it.
-    child_items: Codes
+    keys: Counts  # Each set's prefix and last item, as one number.
+    slots: Codes  # A hash table of the sets by their keys, with -1 where it is empty.
 
 
 def derive(
@@ -41,12 +40,11 @@ def derive(
 ) -> Iterator[tuple[Codes, int]]:
     """Batches of rules as rows of (antecedent, consequent, both), and the work that each took."""
     total, longest = itemsets.total, int(itemsets.sizes.max(initial=0))
-    parents = np.empty(total, np.int32)
-    _find_parents(itemsets.starts, np.full(longest + 1, total, np.int32), parents)
-    children = group(parents, np.arange(total, dtype=np.int32), total + 1)
-    child_items = itemsets.items.take(itemsets.starts[1:].take(children.items) - 1)
-    lattice = Lattice(*itemsets, counts, np.empty_like(itemsets.items), *children, child_items)
-    _link(lattice, parents)
+    slots = np.full(1 << (3 * total).bit_length(), -1, np.int32)
+    lattice = Lattice(
+        *itemsets, counts, np.empty_like(itemsets.items), np.empty_like(counts), slots
+    )
+    _link(lattice, np.full(longest + 1, total))
     stacks = np.zeros((2, longest + 1, 3), np.int64)
     done = 0
     while done < total:
@@ -55,36 +53,31 @@ def derive(
         yield rules[:found], work
 
 
-@kernel
-def _find_parents(starts: Counts, latest: Codes, parents: Codes) -> None:
-    """In dictionary order, a set's prefix is the latest set that is one item shorter."""
-    for row in range(len(parents)):
-        size = starts[row + 1] - starts[row]
-        parents[row], latest[size] = latest[size - 1], row
+@leaf
+def _link(lattice: Lattice, latest: Counts) -> None:
+    starts, items, counts, without, keys, slots = lattice
+    for row in range(len(counts)):
+        # In dictionary order, a set's prefix is the latest set that is one item shorter.
+        size, last = starts[row + 1] - starts[row], starts[row + 1] - 1
+        without[last], latest[size] = latest[size - 1], row
+        keys[row] = latest[size - 1] << 32 | items[last]
+        slots[_slot(keys, slots, keys[row])] = row
+    for row in range(len(counts)):
+        first, last = starts[row], starts[row + 1] - 1
+        for place in range(last - first):
+            shorter = without[np.uint64(starts[without[last]] + place)]
+            without[first + place] = slots[
+                _slot(keys, slots, np.int64(shorter) << 32 | items[last])
+            ]
 
 
 @inlined
-def _with(child_starts: Counts, children: Codes, child_items: Codes, row: int, item: int) -> int:
-    low = np.uint64(child_starts[np.uint64(row)])
-    span = np.uint64(child_starts[np.uint64(row + 1)]) - low
-    while span > 1:
-        half = span >> np.uint64(1)
-        low += half if child_items[low + half] <= item else np.uint64(0)
-        span -= half
-    return int(children[low])
-
-
-@leaf
-def _link(lattice: Lattice, parents: Codes) -> None:
-    starts, items, _, without, child_starts, children, child_items = lattice
-    for row in range(len(parents)):
-        first, last, parent = starts[row], starts[row + 1] - 1, parents[row]
-        for place in range(last - first):
-            shorter = without[np.uint64(starts[parent] + place)]
-            without[first + place] = _with(
-                child_starts, children, child_items, shorter, items[last]
-            )
-        without[last] = parent
+def _slot(keys: Counts, slots: Codes, key: Any) -> Any:
+    mask = np.uint64(len(slots) - 1)
+    at = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
+    while slots[at] >= 0 and keys[np.uint32(slots[at])] != key:
+        at = (at + np.uint64(1)) & mask
+    return at
 
 
 @leaf
@@ -98,7 +91,7 @@ def _derive(
     rules: Codes,
 ) -> tuple[int, int, int]:
     """Move items from the antecedent to the consequent for as long as the rule stays confident."""
-    starts, items, counts, without, child_starts, children, child_items = lattice
+    starts, items, counts, without, keys, slots = lattice
     found = work = 0
     while row < len(counts) and found < BATCH and work < 8 * BATCH:
         first, size, count = starts[row], starts[row + 1] - starts[row], counts[row]
@@ -118,7 +111,7 @@ def _derive(
             antecedent = without[starts[stack[moved, 0]] + place - moved]
             if not sides[CONSEQUENT, item] or count / counts[antecedent] < wanted.min_confidence:
                 continue
-            consequent = _with(child_starts, children, child_items, stack[moved, 1], item)
+            consequent = slots[_slot(keys, slots, stack[moved, 1] << 32 | item)]
             moved += 1
             stack[moved, 0], stack[moved, 1], stack[moved, 2] = antecedent, consequent, place + 1
             work += 1

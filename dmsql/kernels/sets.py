@@ -75,18 +75,24 @@ def order(fields: Sequence[NDArray[np.uint64]]) -> Counts:
 
 def _packed(fields: Sequence[NDArray[np.uint64]], width: int) -> Iterator[NDArray[np.uint64]]:
     """The fields as one long number, cut up from its low end. Bits past `width` mean nothing."""
-    key, used = np.zeros_like(fields[0]), 0
+    key, used = np.zeros(len(fields[0]), np.uint64), 0
     for field in reversed(fields):
-        left = int(field.max(initial=0)).bit_length()
-        while left:
-            key |= field << used
-            taken = min(left, width - used)
-            left, used = left - taken, used + taken
+        done, length = 0, int(field.max(initial=0)).bit_length()
+        while done < length:
+            _add_bits(key, used, field, done)
+            taken = min(length - done, width - used)
+            done, used = done + taken, used + taken
             if used == width:
                 yield key
-                key, used, field = np.zeros_like(key), 0, field >> np.uint64(taken)
+                key, used = np.zeros(len(key), np.uint64), 0
     if used:
         yield key
+
+
+@kernel
+def _add_bits(key: NDArray[np.uint64], used: int, field: NDArray[np.uint64], done: int) -> None:
+    for row in range(len(key)):
+        key[row] |= field[row] >> np.uint64(done) << np.uint64(used)
 
 
 def descending(values: NDArray[Any]) -> NDArray[np.uint64]:
