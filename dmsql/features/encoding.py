@@ -1,9 +1,9 @@
 """What a model learned about its features, and how that turns any table into numbers."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from dmsql import kernels, syntax
 from dmsql.engines.source import Source
-from dmsql.engines.translation import to_polars
 from dmsql.errors import InvalidModel, TooLarge
 from dmsql.features.feature import TYPES, Feature
 from dmsql.syntax import Columns, Node, fill
+
+T = TypeVar("T")
 
 MAX_WIDTH = 1_500  # Features, or one-hot columns. PostgreSQL selects at most 1,664.
 _WORTH_THREADS = 50_000  # Rows.
@@ -64,13 +65,19 @@ class Encoding:
 
     def checked(self, source: Source) -> Source:
         """The rows to score, once their features are there, of the right kind, and finite."""
-        faults = {
-            infinite(feature.name): fill("abs(:x) = :infinity", x=value, infinity=math.inf)
-            for feature in self
-            for value in [feature.read(source)]
-            if not feature.is_category and source.schema[source.column(feature.name)].is_float()
-        }
-        return source.refusing(faults)
+        floats = []
+        for feature in self:
+            feature.read(source)  # Refuses a column that is absent or of another kind.
+            name = source.column(feature.name)
+            if not feature.is_category and source.schema[name].is_float():
+                floats.append(name)
+        if floats and source.origin.kind == "frame":  # A finite sum clears a column far sooner.
+            sums = source.collect().select(pl.selectors.by_name(floats).sum())
+            floats = [name for name in floats if not math.isfinite(sums[name].item())]
+        is_infinite = "abs(CAST(:x AS DOUBLE)) = :infinity"
+        return source.refusing(
+            {infinite(n): fill(is_infinite, x=syntax.column(n), infinity=math.inf) for n in floats}
+        )
 
     def read(self, source: Source | None = None) -> dict[str, Node]:
         """The values from a source's raw columns, or with no source, for an export."""
@@ -104,19 +111,24 @@ class Encoding:
                 if feature.scale != 1:
                     block /= feature.scale
                 return
-            codes = values.select(to_polars(feature.code(syntax.column(name)))).to_series()
+            codes = feature.codes(values[name])
             if one_hot:
-                np.equal(codes.to_numpy(), np.arange(len(block))[:, None], out=block)
-                block[:, codes.is_null().to_numpy()] = np.nan
+                np.equal(codes, np.arange(len(block))[:, None], out=block)
+                block[:, np.isnan(codes)] = np.nan
             else:
-                block[0] = codes.to_numpy()
+                block[0] = codes
 
-        if values.height < _WORTH_THREADS:
-            for position in range(len(self)):
-                encode_one(position)
-        else:
-            kernels.threads.map_tasks(encode_one, range(len(self)))
+        _each(encode_one, len(self), values.height)
         return matrix
+
+    def arrays(self, values: pl.DataFrame) -> list[NDArray[np.float64]]:
+        """An array a feature: its codes, or its unscaled numbers, copied only if need be."""
+
+        def array(position: int) -> NDArray[np.float64]:
+            feature, column = self.features[position], values[self.columns[position]]
+            return feature.codes(column) if feature.is_category else column.to_numpy()
+
+        return _each(array, len(self), values.height)
 
     def to_frame(self) -> pl.DataFrame:
         rows = [
@@ -148,6 +160,12 @@ class Encoding:
         if not features:
             raise InvalidModel("The model is damaged: it has no features.")
         return cls(tuple(features))
+
+
+def _each(function: Callable[[int], T], features: int, rows: int) -> list[T]:
+    if rows < _WORTH_THREADS:
+        return [function(position) for position in range(features)]
+    return kernels.threads.map_tasks(function, range(features))
 
 
 def infinite(name: str) -> str:

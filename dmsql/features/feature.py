@@ -4,7 +4,9 @@ import datetime
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from dmsql import syntax
 from dmsql.engines.source import Source
@@ -89,6 +91,13 @@ class Feature:
         codes = [(category, code) for code, category in enumerate(self.categories or ())]
         code = syntax.case(codes, UNSEEN, of=value)
         return fill("CASE WHEN :x IS NOT NULL THEN CAST(:code AS DOUBLE) END", x=value, code=code)
+
+    def codes(self, values: pl.Series) -> NDArray[np.float64]:
+        """`code`, of values in Python. NaN is a gap."""
+        known = values.cast(pl.Enum(self.categories or ()), strict=False).to_physical()
+        if known.null_count() > values.null_count():
+            known = known.cast(pl.Int32).set(known.is_null() & values.is_not_null(), UNSEEN)
+        return known.cast(pl.Float64).to_numpy()
 
     def indicators(self, value: Node) -> list[Node]:
         """One 0/1 value a category: all 0 for a new one, NULL at a gap."""
