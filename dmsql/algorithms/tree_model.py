@@ -24,7 +24,7 @@ from dmsql.syntax import Node
 _SETTINGS: Mapping[str, Any] = {"complexity": pl.Float64, "leaves": pl.Int64}
 _PRINTED_NODES = 127
 _PRINTED_CATEGORIES = 8
-_BLOCK_VALUES = 1 << 17  # Scored at a time, so that they stay in the processor's cache.
+_BLOCK_VALUES = 640_000  # Scored at a time, so that they stay in the processor's cache.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -175,16 +175,15 @@ class Tree(Predictor, Exportable):
         return source.computed(encoding.read(source), in_python, by_node.schema, in_sql)
 
     def _leaves(self, encoding: Encoding, used: list[int], values: pl.DataFrame) -> Ints:
-        nodes, matrix = self._nodes, encoding.matrix(values, one_hot=False)
+        nodes, columns = self._nodes, encoding.arrays(values)
         routes = nodes.splits.routes()._replace(feature=np.searchsorted(used, nodes.splits.feature))
         lefts, leaves = np.where(nodes.is_leaf, 0, nodes.left), np.zeros(values.height, np.int64)
 
         def walk(start: int, stop: int) -> None:
-            kernels.tree_walk.walk(
-                routes, lefts, matrix, start, leaves[start:stop], np.empty(512, np.int64)
-            )
+            block = np.stack([column[start:stop] for column in columns])
+            kernels.tree_walk.walk(routes, lefts, block, leaves[start:stop])
 
-        kernels.threads.map_blocks(walk, values.height, _BLOCK_VALUES)
+        kernels.threads.map_blocks(walk, values.height, _BLOCK_VALUES // max(len(used), 10))
         return leaves
 
     def _expression(self, values: list[Node], by_node: pl.Series) -> Node:

@@ -23,9 +23,9 @@ class Routes(NamedTuple):
 @leaf
 def goes_left(routes: Routes, node: int | np.uint64, value: float) -> bool:
     gap_left = (value != value) & routes.gaps_left[node]
-    at, count = routes.starts[node], routes.starts[1:][node] - routes.starts[node]
-    if count == 0:
+    if len(routes.members) == 0 or routes.starts[node] == routes.starts[1:][node]:
         return bool((value < routes.threshold[node]) | gap_left)
+    at, count = routes.starts[node], routes.starts[1:][node] - routes.starts[node]
     while count > 1:
         half = count >> 1
         at += half * (routes.members[np.uint64(at + half)] <= value)
@@ -53,24 +53,17 @@ def partition(held: Coded, spans: Spans, routes: Routes, order: Positions) -> No
 
 
 @leaf
-def walk(
-    routes: Routes, lefts: Ints, values: Floats, first: int, nodes: Ints, moving: Ints
-) -> None:
-    """Move `nodes`, those of the rows from `first` on, from the root to their leaves.
+def walk(routes: Routes, lefts: Ints, values: Floats, nodes: Ints) -> None:
+    """Move each row's node from the root to its leaf. `lefts` is 0 at a leaf.
 
-    `lefts` is 0 at a leaf. A block of rows steps together, so that their waits for memory overlap.
+    A block of rows steps together, so that their waits for memory overlap.
     """
-    for start in range(0, len(nodes) if lefts[0] else 0, len(moving)):
-        count = min(len(moving), len(nodes) - start)
-        for i in range(count):
-            moving[i] = start + i
-        while count:
-            still = 0
-            for i in range(count):
-                row = np.uint64(moving[i])
-                node = np.uint64(nodes[row])
-                value = values[np.uint64(routes.feature[node]), np.uint64(first + moving[i])]
-                nodes[row] = child = lefts[node] + 1 - goes_left(routes, node, value)
-                moving[np.uint64(still)] = row
-                still += lefts[np.uint64(child)] > 0
-            count = still
+    for start in range(0, len(nodes), 256):
+        part, block, moving = nodes[start : start + 256], values[:, start:], True
+        while moving:
+            moving = False
+            for i in range(len(part)):
+                node = np.uint64(part[i])
+                if lefts[node]:
+                    value = block[np.uint64(routes.feature[node]), i]
+                    part[i], moving = lefts[node] + 1 - goes_left(routes, node, value), True
