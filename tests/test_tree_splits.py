@@ -100,7 +100,7 @@ def test_each_engine_grows_the_same_tree(source, criterion, classes, memory):
 @pytest.mark.parametrize("memory", [0, 20_000])
 @pytest.mark.parametrize(("criterion", "classes"), KINDS[2:])
 def test_few_bins_a_pass_give_the_same_tree(monkeypatch, criterion, classes, memory):
-    monkeypatch.setattr(tree_passes, "FEWEST_CELLS", 300)
+    monkeypatch.setattr(tree_passes, "LEAST_MEMORY", 40_000)
     rows = synthetic(7, 1500, classes).with_columns(pl.col("smooth") ** 3)
     options = {"max_depth": 4, "min_leaf": 3}
     expected = fit(rows, FEATURES, criterion, **options)

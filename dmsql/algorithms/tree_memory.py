@@ -105,7 +105,7 @@ class _Batch:
 
         return _concat(self.map(count, self.parts))
 
-    def finer(self, bins: Bins) -> Bins:
+    def finer(self, bins: Bins, scores: Floats) -> Bins:
         sizes = np.where(bins.low < bins.high, bins.sums[:, 0], 1).astype(np.int64)
         ends = np.concatenate([[0], np.cumsum(sizes)])[bins.starts]
 

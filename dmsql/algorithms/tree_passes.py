@@ -20,8 +20,8 @@ from dmsql.queries import trees as queries
 if TYPE_CHECKING:
     from dmsql.kernels.tree_bins import Bins
 
-CELL_BYTES = 200  # One group of a query's result, with the copies made while it is read.
-FEWEST_CELLS = 1 << 16  # Aggregates come back even when the budget is 0.
+BIN_BYTES, SUM_BYTES = 40, 40  # In a query's result, where each class has a row of its own.
+LEAST_MEMORY = 8 * 10**6  # Aggregates come back even when the budget is 0.
 FEWEST_BINS, MOST_BINS = 32, 4096
 SAMPLE_ROWS = 500
 DECILES = np.array([0.1, 0.5, 0.9])
@@ -41,7 +41,7 @@ class EngineRows:
         self._deciles = np.array(
             [[[sample[x].quantile(q) or 0.0 for q in DECILES] for x in columns]]
         )
-        self._bins = max(source.memory // CELL_BYTES, FEWEST_CELLS) // max(search.classes, 1)
+        self._bins = max(source.memory, LEAST_MEMORY) // (BIN_BYTES + SUM_BYTES * search.width)
 
     def keep(self, nodes: Ints) -> None:
         self._open, self._deciles = self._open[nodes], self._deciles[nodes]
@@ -122,13 +122,17 @@ class _Batch:
             self._coarse = kernels.tree_bins.Bins(starts, key, low, high, sums)
         return self._coarse
 
-    def finer(self, bins: Bins) -> Bins:
+    def finer(self, bins: Bins, scores: Floats) -> Bins:
         spanning = bins.low < bins.high
         parts, whole = np.flatnonzero(spanning), np.flatnonzero(~spanning)
-        key, pieces = bins.key[parts], _pieces(bins.sums[parts, 0], self.most_bins)
+        key = bins.key[parts]
+        nodes, features = np.divmod(key // queries.KEYS, len(self.search.categories))
+        pieces = _pieces(nodes, bins.sums[parts, 0], scores, self.most_bins)
         ranges = {"low": bins.low[parts], "high": bins.high[parts], "pieces": pieces}
-        features = np.unique(key // queries.KEYS % len(self.search.categories)).tolist()
-        query = queries.refined(self.search.numeric.tolist(), features, not self.search.classes)
+        wanted_features = np.unique(features).tolist()
+        query = queries.refined(
+            self.search.numeric.tolist(), wanted_features, not self.search.classes
+        )
         wanted = pl.DataFrame({"part": parts, "bin": key, **ranges})
         cells = self.rows.query(query, nodes=self.settings, parts=wanted).collect()
         part, *divided = self._read(cells, ["part", "piece"])
@@ -159,16 +163,23 @@ class _Batch:
         return cells["part"].to_numpy()[firsts], *extremes, sums
 
 
-def _pieces(rows: Floats, most_bins: int) -> Ints:
+def _pieces(nodes: Ints, rows: Floats, scores: Floats, most_bins: int) -> Ints:
     """How many pieces to cut each bin into, or 0 for one a value.
 
-    If they do not all fit that way, the smallest get half the room, and the rest share the other
-    half by their rows. That also cuts finely round a value that many rows have.
+    If they do not all fit that way, each node's best bins do, since the split is most likely there
+    and a few pieces then rule out the others. Those share the rest of the room by their rows,
+    which also cuts finely round a value that many rows have.
     """
-    order, pieces = np.argsort(rows), np.zeros(len(rows), np.int64)
-    if rows.sum() > most_bins:
-        large = order[np.cumsum(rows[order]) > most_bins / 2]
-        pieces[large] = np.maximum(rows[large] * most_bins / (2 * rows[large].sum()), 8)
+    pieces = np.zeros(len(rows), np.int64)
+    if rows.sum() <= most_bins:
+        return pieces
+    order, totals = np.lexsort([-scores, nodes]), np.bincount(nodes, rows)
+    share_of_node = (np.cumsum(rows[order]) - np.cumsum(totals)[nodes]) / totals[nodes]
+    order = order[np.argsort(share_of_node)]
+    small = order[rows[order] <= most_bins / 8]
+    cut = np.ones(len(rows), bool)
+    cut[small[np.cumsum(rows[small]) <= most_bins * 0.75]] = False
+    pieces[cut] = np.maximum(rows[cut] * most_bins / (4 * rows[cut].sum()), 8)
     return pieces
 
 

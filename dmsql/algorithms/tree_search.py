@@ -24,8 +24,8 @@ class Histograms(Protocol):
     def coarse(self) -> Bins:
         """A histogram for each node and feature. Each category has a bin to itself."""
 
-    def finer(self, bins: Bins) -> Bins:
-        """The same, with each bin that spans several values divided."""
+    def finer(self, bins: Bins, scores: Floats) -> Bins:
+        """The same, with each bin that spans several values divided. Those have these scores."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,13 @@ class Search:
         while True:
             cuts = self._score(bins, tolerance)
             best = np.maximum(cuts.best.reshape(len(groups), -1).max(axis=1), np.finfo(float).min)
-            if not (bins.low < bins.high).any():
+            spanning = bins.low < bins.high
+            kept = (
+                self._contenders(bins, cuts, best - 2 * tolerance) if spanning.any() else spanning
+            )
+            if not (kept & spanning).any():
                 return self._choose(bins, cuts, best - tolerance)
-            bins = self._contenders(bins, cuts, best - 2 * tolerance)
-            if (bins.low < bins.high).any():
-                bins = rows.finer(bins)
+            bins = rows.finer(self._narrowed(bins, kept), cuts.scores[kept & spanning])
 
     @property
     def _judge(self) -> Judge:
@@ -88,12 +90,15 @@ class Search:
                 )
         return cuts
 
-    def _contenders(self, bins: Bins, cuts: Cuts, floor: Floats) -> Bins:
+    def _contenders(self, bins: Bins, cuts: Cuts, floor: Floats) -> Flags:
         kept, scratch = np.zeros(len(bins.key), bool), np.empty((2, self.width))
         kernels.tree_bins.mark_contenders(
             self._judge, bins, self.numeric, floor, cuts, kept, scratch
         )
-        fewer = bins.empty(len(cuts.best), 4 * int(np.count_nonzero(kept)), self.width)
+        return kept
+
+    def _narrowed(self, bins: Bins, kept: Flags) -> Bins:
+        fewer = bins.empty(len(bins.starts) - 1, 4 * int(np.count_nonzero(kept)), self.width)
         kernels.tree_bins.merge_ruled_out(bins, kept, fewer)
         return fewer.trimmed()
 
