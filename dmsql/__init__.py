@@ -22,7 +22,7 @@ from dmsql.algorithms.scaling import Scaler, normalize, scaler
 from dmsql.algorithms.split import split
 from dmsql.algorithms.tree_model import Tree
 from dmsql.algorithms.trees import decision_tree, regression_tree
-from dmsql.engines.inputs import table
+from dmsql.engines.inputs import query, table
 from dmsql.engines.table import Table
 from dmsql.errors import (
     EngineError,
@@ -74,6 +74,7 @@ __all__ = [
     "linkage",
     "load",
     "normalize",
+    "query",
     "read_baskets",
     "recommend",
     "regression_metrics",

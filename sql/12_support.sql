@@ -27,11 +27,15 @@ CREATE OR REPLACE MACRO __dm_conviction(count_xy, count_x, count_y, baskets) AS
             __dm_product(baskets, count_x - count_xy))
     END;
 
+-- On the list as it comes, list_has_all misreads items that Arrow holds as a dictionary.
+CREATE OR REPLACE MACRO __dm_holds(items, x) AS
+    list_has_all(list_distinct(items), x);
+
 CREATE OR REPLACE MACRO __dm_count_both(items, x, y) AS
-    count(CASE WHEN list_has_all(items, x) AND list_has_all(items, y) THEN 1 END);
+    count(CASE WHEN __dm_holds(items, x) AND __dm_holds(items, y) THEN 1 END);
 
 CREATE OR REPLACE MACRO dm_support_count(items, x) AS
-    count(CASE WHEN list_has_all(items, x) THEN 1 END);
+    count(CASE WHEN __dm_holds(items, x) THEN 1 END);
 COMMENT ON MACRO dm_support_count IS 'Number of baskets that hold every item of the list x. Example: dm_support_count(items, [''tea'', ''jam''])';
 
 CREATE OR REPLACE MACRO dm_support(items, x) AS

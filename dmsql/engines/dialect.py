@@ -12,6 +12,7 @@ from sqlglot import exp
 
 from dmsql import syntax
 from dmsql.engines import macros
+from dmsql.engines.inlining import inline_calls
 from dmsql.errors import InvalidArgument
 from dmsql.syntax import Node
 
@@ -77,23 +78,30 @@ class Dialect:
         except sqlglot.UnsupportedError as error:
             raise InvalidArgument(f"This cannot be written in {self.name} SQL: {error}") from error
 
+    def quote(self, name: str) -> str:
+        return self.render(syntax.identifier(name))
+
+    def expand(self, sql: str) -> str:
+        """SQL in this dialect, with each call of a formula replaced by its definition."""
+        return inline_calls(sql, self.name, self.knows, self.inline, self.quote)
+
     def knows(self, macro: str) -> bool:
-        return macro in self.spellings or macro in macros.formulas()
+        return macro in macros.formulas()
 
     def inline(self, macro: str, arguments: Sequence[str]) -> str:
         body = _body(self, macro, len(arguments))
         return f"({_SLOT.sub(lambda slot: f'({arguments[int(slot[1])]})', body)})"
 
-    def table_names(self, name: str) -> list[str]:
-        """What a table's name may mean, safely quoted: as SQL reads it, then letter for letter."""
-        exact = self.render(syntax.identifier(name))
+    def table_names(self, name: str) -> list[tuple[str, ...]]:
+        """What a name may mean, in quoted parts: as SQL reads it, then letter for letter."""
+        exact = (self.quote(name),)
         if not _QUALIFIED.fullmatch(name):
             return [exact]
         parts = [
             quoted.replace('""', '"') or backticked or (bare.lower() if self.folds_case else bare)
             for quoted, backticked, bare in re.findall(_PART, name)
         ]
-        return [".".join(self.render(syntax.identifier(part)) for part in parts), exact]
+        return [tuple(map(self.quote, parts)), exact]
 
     def table_of(self, frame: pl.DataFrame) -> str:
         """A query that holds a small frame, so that nothing is written to the database.
@@ -150,12 +158,12 @@ def sql_type(dtype: pl.DataType) -> Node:
 def _body(dialect: Dialect, macro: str, arity: int) -> str:
     """A macro in this dialect, with a numbered slot for each argument."""
     slots = [f"__dm_slot_{position}" for position in range(arity)]
-    if macro in dialect.spellings:
-        return dialect.spellings[macro].format(*slots)
     overloads = {len(formula.parameters): formula for formula in macros.formulas()[macro]}
     if arity not in overloads:
         expected = " or ".join(f"({', '.join(each.parameters)})" for each in overloads.values())
         raise InvalidArgument(f"{macro} takes {expected}, not {arity} arguments.")
+    if macro in dialect.spellings:
+        return dialect.expand(dialect.spellings[macro].format(*slots))
     slot_of = dict(zip(overloads[arity].parameters, slots, strict=True))
     tree = sqlglot.parse_one(overloads[arity].body, read="duckdb")
     for name in tree.find_all(exp.Identifier):

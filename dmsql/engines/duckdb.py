@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, cast
@@ -96,8 +96,8 @@ class DuckDB(Engine):
         with reporting(), self._start(sql).to_arrow_reader(rows) as reader:
             yield from map(pl.DataFrame, reader)
 
-    def save(self, sql: str, name: str, overwrite: bool) -> None:
-        self.relation(f"CREATE {'OR REPLACE ' * overwrite}TABLE {name} AS {sql}")
+    def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
+        self.relation(f"CREATE {'OR REPLACE ' * overwrite}TABLE {'.'.join(name)} AS {sql}")
 
     @contextmanager
     def snapshot(self) -> Iterator[bool]:

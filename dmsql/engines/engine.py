@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import ClassVar
 
@@ -35,8 +35,8 @@ class Engine(ABC):
         """The rows of a query, at most `rows` at a time."""
 
     @abstractmethod
-    def save(self, sql: str, name: str, overwrite: bool) -> None:
-        """Store the rows of a query as a table, whose name is already quoted."""
+    def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
+        """Store the rows of a query as a table, whose name is in quoted parts."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[bool]:

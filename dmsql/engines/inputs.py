@@ -13,7 +13,9 @@ from dmsql.engines.dialect import Dialect
 from dmsql.engines.duckdb import BASE, Connection, DuckDB, Relation
 from dmsql.engines.engine import LOCAL_MEMORY, WAREHOUSE_MEMORY, Engine
 from dmsql.engines.frame_source import FrameSource
+from dmsql.engines.postgres import Postgres
 from dmsql.engines.source import Origin, Source
+from dmsql.engines.spark import Spark
 from dmsql.engines.sql_source import SqlSource
 from dmsql.engines.table import Table
 from dmsql.errors import EngineError, InvalidArgument, InvalidData
@@ -26,7 +28,7 @@ _UNITS = {"": 1} | {
     for power, prefix in enumerate("kmgt", 1)
     for binary in ("", "i")
 }
-_DIALECTS = {dialect.name: dialect for dialect in [Dialect()]}
+_DIALECTS = {dialect.name: dialect for dialect in [DuckDB.dialect, Postgres.dialect, Spark.dialect]}
 
 
 def source_of(data: Data) -> Source:
@@ -81,6 +83,19 @@ def table(
     return Table(_named(engine, str(name), origin))
 
 
+def query(sql: str, con: Any = None, *, memory: int | str | None = None) -> Table:
+    """A query in the connection's own dialect, which may call the scalar and aggregate macros.
+
+    The macros are inlined, so nothing is installed.
+    """
+    if not isinstance(sql, str):
+        raise InvalidArgument(f"sql must be the text of a query, not {sql!r}.")
+    engine = _engine(con)
+    source = SqlSource(engine, engine.dialect.expand(sql), _origin(engine, con, memory))
+    _ = source.schema  # So that a mistake is reported here.
+    return Table(source)
+
+
 def dialect_named(name: str) -> Dialect:
     return _DIALECTS[arguments.one_of("dialect", name, _DIALECTS)]
 
@@ -88,9 +103,14 @@ def dialect_named(name: str) -> Dialect:
 def _engine(con: Any) -> Engine:
     if con is None or isinstance(con, Connection):
         return DuckDB.on(con)
+    if hasattr(con, "adbc_connection"):
+        return Postgres(con)
+    if type(con).__module__.startswith("pyspark") and hasattr(con, "sql"):
+        return Spark(con)
     raise InvalidArgument(
         "con must be a DuckDB connection, a PostgreSQL connection from ADBC or a SparkSession, "
-        f"not {type(con).__module__}.{type(con).__name__}."
+        f"not {type(con).__module__}.{type(con).__name__}. For PostgreSQL, install the extra "
+        '"postgres" and call adbc_driver_postgresql.dbapi.connect; for Spark, the extra "spark".'
     )
 
 
@@ -103,7 +123,7 @@ def _origin(engine: Engine, con: Any, memory: int | str | None) -> Origin:
 def _named(engine: Engine, name: str, origin: Origin) -> Source:
     failures = []
     for meaning in dict.fromkeys(engine.dialect.table_names(name)):
-        source = SqlSource(engine, f"SELECT * FROM {meaning}", origin)
+        source = SqlSource(engine, f"SELECT * FROM {'.'.join(meaning)}", origin)
         try:
             _ = source.schema
         except EngineError as error:

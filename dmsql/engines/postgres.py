@@ -1,0 +1,215 @@
+"""PostgreSQL, through the user's ADBC connection. It needs only the right to read."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
+
+import polars as pl
+from sqlglot import exp
+
+from dmsql import syntax
+from dmsql.engines.dialect import verbatim
+from dmsql.engines.engine import Engine, log
+from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
+from dmsql.errors import EngineError, InvalidArgument
+from dmsql.syntax import Node
+
+_DOUBLE = "DOUBLE PRECISION"
+_SHARES = (
+    f"(SELECT CAST(count(*) / sum(count(*)) OVER () AS {_DOUBLE}) AS __dm_p "
+    "FROM unnest(array_agg(__dm_label({0}))) AS __dm_v WHERE __dm_v IS NOT NULL GROUP BY __dm_v) "
+    "AS __dm_shares"
+)
+_MICROS = (
+    f"CAST(CASE WHEN isfinite({{0}}) THEN extract(epoch FROM {{0}}) * 1000000 END AS {_DOUBLE})"
+)
+_SINCE = "+ CAST(CAST({0} AS BIGINT) || ' microseconds' AS INTERVAL)"
+
+# In a transaction that the user opened, ADBC cannot return to a savepoint after an error. So the
+# work runs in a block that catches its own errors, and leaves the message in a local setting.
+_GUARDED = """DECLARE dmsql_rows refcursor := 'dmsql_rows';
+BEGIN {statements}; PERFORM set_config('dmsql.fault', '', true);
+EXCEPTION WHEN OTHERS OR query_canceled THEN PERFORM set_config('dmsql.fault', SQLERRM, true);
+END"""
+
+
+class PostgresDialect(WarehouseDialect):
+    name = "postgres"
+    folds_case = True
+    spellings: ClassVar[Mapping[str, str]] = {
+        **WarehouseDialect.spellings,
+        "__dm_label": (
+            "CASE WHEN pg_typeof({0}) IN ('real', 'double precision', 'numeric') "
+            "AND CAST({0} AS TEXT) = 'NaN' THEN NULL ELSE {0} END"
+        ),
+        "__dm_finite": (  # A cast that fails is the only way for a query to raise.
+            f"CASE WHEN abs(__dm_number({{0}})) = 'Infinity' THEN CAST('Cannot scale an infinite "
+            f"value: ' || __dm_number({{0}}) AS {_DOUBLE}) ELSE __dm_number({{0}}) END"
+        ),
+        "__dm_holds": "CAST({0} AS TEXT[]) @> array_remove(CAST({1} AS TEXT[]), NULL) OR NULL",
+        "dm_entropy": f"SELECT abs(sum(__dm_p * ln(__dm_p)) / ln(2.0)) FROM {_SHARES}",
+        "dm_gini": f"SELECT 1 - sum(__dm_p * __dm_p) FROM {_SHARES}",
+        "__dm_micros": _MICROS,
+        "__dm_utc_micros": _MICROS,
+        "__dm_from_micros": f"TIMESTAMP 'epoch' {_SINCE}",
+        "__dm_from_utc_micros": f"TIMESTAMPTZ 'epoch' {_SINCE}",
+    }
+
+    def rewrite(self, node: Node) -> Node | None:
+        if isinstance(node, exp.Identifier) and node.quoted and len(node.name.encode()) > 63:
+            if node.arg_key == "alias" and node.name[:63] != node.name:
+                raise InvalidArgument(f"PostgreSQL allows 63 bytes in a name, not {node.name!r}.")
+        elif isinstance(node, exp.Select) and _is_costly(node):
+            # A fence. Without it, the planner computes a column again wherever it is used.
+            node.set("offset", exp.Offset(expression=verbatim("0")))
+        return super().rewrite(node)
+
+    def unpack(self, records: str, fields: Mapping[str, Node]) -> str:
+        shape = ", ".join(f"{name} {self.text(kind)}" for name, kind in fields.items())
+        return f"SELECT * FROM json_to_recordset({records}) AS records({shape})"
+
+
+class Postgres(Engine):
+    dialect = PostgresDialect()
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._inside = self._as_guest = False
+        with _reporting():
+            vendor = connection.adbc_get_info()["vendor_name"] if self._is_other() else None
+        if vendor:
+            raise InvalidArgument(f"con is an ADBC connection to {vendor}, not to PostgreSQL.")
+
+    def describe(self, sql: str) -> dict[str, pl.DataType]:
+        with self._reading(f"SELECT * FROM ({sql}) AS described LIMIT 0") as cursor:
+            return schema_of(cursor.fetch_arrow_table())
+
+    def fetch(self, sql: str) -> pl.DataFrame:
+        log.debug("%s", sql)
+        with self._reading(sql) as cursor:
+            return to_frame(cursor.fetch_arrow_table())
+
+    def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
+        log.debug("%s", sql)
+        with self._reading(sql) as cursor:
+            for batch in cursor.fetch_record_batch():
+                yield from to_frame(batch).iter_slices(rows)
+
+    def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
+        table, draft = ".".join(name), ".".join([*name[:-1], "dmsql_draft"])
+        statements = [f"CREATE TABLE {draft if overwrite else table} AS {sql}"]
+        if overwrite:  # By way of a draft, since the query may read the table that it replaces.
+            statements += [
+                f"DROP TABLE IF EXISTS {table}",
+                f"ALTER TABLE {draft} RENAME TO {name[-1]}",
+            ]
+        with _reporting():
+            was_idle = self._option("adbc.postgresql.transaction_status") == "idle"
+            try:
+                self._guarded("; ".join(f"EXECUTE {self._text(each)}" for each in statements))
+            finally:
+                if was_idle:
+                    self._end(commit=True)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[bool]:
+        if self._inside:
+            yield not self._as_guest
+            return
+        with _reporting():
+            self._as_guest = self._option("adbc.postgresql.transaction_status") != "idle"
+            if self._as_guest:
+                self._execute("SAVEPOINT dmsql")
+            else:
+                self._begin("ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        self._inside = True
+        try:
+            with _reporting():
+                self._execute("SET LOCAL jit = off")  # Compiling wide queries takes seconds.
+            yield not self._as_guest
+        finally:
+            self._inside = False
+            with suppress(EngineError), _reporting():  # A dropped connection has nothing to undo.
+                if self._as_guest:
+                    self._execute("ROLLBACK TO dmsql")
+                    self._execute("RELEASE dmsql")
+                else:
+                    self._end(commit=False)
+
+    @contextmanager
+    def _reading(self, sql: str) -> Iterator[Any]:
+        with self.snapshot(), _reporting():
+            if self._as_guest:
+                whole = self._text(f"WITH whole AS MATERIALIZED ({sql}) SELECT * FROM whole")
+                self._guarded(
+                    f"OPEN dmsql_rows SCROLL FOR EXECUTE {whole}; "
+                    "MOVE FORWARD ALL IN dmsql_rows; MOVE ABSOLUTE 0 IN dmsql_rows"
+                )
+            with self._connection.cursor() as cursor:
+                if self._as_guest:
+                    cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
+                cursor.execute("FETCH ALL IN dmsql_rows" if self._as_guest else sql)
+                yield cursor
+            if self._as_guest:
+                self._execute("CLOSE dmsql_rows")
+
+    def _guarded(self, statements: str) -> None:
+        if self._option("adbc.postgresql.transaction_status") == "idle":
+            self._begin("READ WRITE")
+        self._execute(f"DO {self._text(_GUARDED.replace('{statements}', statements))}")
+        with self._connection.cursor() as cursor:
+            cursor.execute("SELECT current_setting('dmsql.fault') AS fault")
+            if fault := cursor.fetch_arrow_table()["fault"][0].as_py():
+                raise EngineError(fault)
+
+    def _begin(self, mode: str) -> None:
+        # Without autocommit, the driver has already sent BEGIN.
+        self._execute(f"{'BEGIN' if self._autocommits() else 'SET TRANSACTION'} {mode}")
+
+    def _end(self, commit: bool) -> None:
+        if self._autocommits():
+            self._execute("COMMIT" if commit else "ROLLBACK")
+        elif commit:
+            self._connection.commit()
+        else:
+            self._connection.rollback()
+
+    def _execute(self, sql: str) -> None:
+        with self._connection.cursor() as cursor:
+            cursor.execute(sql)
+
+    def _is_other(self) -> bool:
+        try:
+            self._option("adbc.postgresql.transaction_status")
+        except self._connection.ProgrammingError:
+            return True
+        return False
+
+    def _autocommits(self) -> bool:
+        return self._option("adbc.connection.autocommit") == "true"
+
+    def _option(self, name: str) -> str:
+        return str(self._connection.adbc_connection.get_option(name))
+
+    def _text(self, value: str) -> str:
+        return self.dialect.render(syntax.literal(value))
+
+
+def _is_costly(select: exp.Select) -> bool:
+    if select.args.get("limit") or isinstance(select.parent, exp.SetOperation):
+        return False
+    computes = any(column.find(exp.Mul, exp.Case, exp.MD5) for column in select.expressions)
+    return computes and not select.args.get("offset")
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    from adbc_driver_manager import Error
+
+    try:
+        yield
+    except (Error, OSError) as error:
+        # The driver repeats the query before the server's own message.
+        message = re.split(r"(?:ERROR|FATAL):  ", str(error))[-1].partition("\nLINE ")[0]
+        raise EngineError(f"PostgreSQL: {message.strip()[-500:]}") from None

@@ -1,0 +1,124 @@
+"""Spark, through the user's SparkSession."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, ClassVar
+
+import polars as pl
+from sqlglot import exp
+
+from dmsql.engines.dialect import verbatim
+from dmsql.engines.engine import Engine, log
+from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
+from dmsql.errors import EngineError, InvalidArgument
+from dmsql.syntax import Node
+
+_LABELS = "collect_list(__dm_label({0}))"
+_SHARES = (
+    f"transform(array_distinct({_LABELS}), __dm_v -> "
+    f"size(filter({_LABELS}, __dm_w -> __dm_w = __dm_v)) / size({_LABELS}))"
+)
+_SUM = f"CASE WHEN size({_LABELS}) > 0 THEN aggregate({_SHARES}, 0D, (__dm_s, __dm_p) -> __dm_s +"
+_EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
+
+
+class SparkDialect(WarehouseDialect):
+    name = "spark"
+    spellings: ClassVar[Mapping[str, str]] = {
+        **WarehouseDialect.spellings,
+        "__dm_label": (
+            "CASE WHEN typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN' "
+            "THEN NULL ELSE {0} END"
+        ),
+        "__dm_finite": (
+            "CASE WHEN abs(__dm_number({0})) = double('Infinity') "
+            "THEN raise_error('Cannot scale an infinite value.') ELSE __dm_number({0}) END"
+        ),
+        "__dm_holds": "size(array_except(array_compact({1}), {0})) = 0",
+        "dm_entropy": f"{_SUM} abs(__dm_p * log2(__dm_p))) END",
+        "dm_gini": f"1 - {_SUM} __dm_p * __dm_p) END",
+        "__dm_micros": f"double(datediff(MICROSECOND, {_EPOCH}, CAST({{0}} AS TIMESTAMP_NTZ)))",
+        "__dm_utc_micros": "double(unix_micros({0}))",
+        "__dm_from_micros": f"timestampadd(MICROSECOND, bigint({{0}}), {_EPOCH})",
+        "__dm_from_utc_micros": "timestamp_micros(bigint({0}))",
+    }
+
+    def rewrite(self, node: Node) -> Node | None:
+        match node:
+            # Spark substitutes ${...} anywhere in a statement, before it parses it.
+            case exp.Literal() if "${" in node.name:
+                return verbatim(self.text(node).replace("${", "\\u0024{"))
+            case exp.Identifier() if "${" in node.name:
+                raise InvalidArgument(f"Spark SQL cannot name {node.name!r}. Rename it.")
+            case exp.PercentileCont():  # sqlglot would pick the approximate one.
+                return verbatim(f"percentile({self.text(node.this)}, {self.text(node.expression)})")
+            case exp.Floor():  # Spark's gives a BIGINT, which large values overflow.
+                x = f"double({self.text(node.this)})"
+                return verbatim(f"IF(abs({x}) < 4e15, double(floor({x})), {x})")
+            case exp.Select():
+                self._zip_unnests(node)
+        return super().rewrite(node)
+
+    def unpack(self, records: str, fields: Mapping[str, Node]) -> str:
+        shape = ", ".join(f"{name}: {self.text(kind)}" for name, kind in fields.items())
+        return f"SELECT inline(from_json({records}, 'ARRAY<STRUCT<{shape}>>'))"
+
+    def _zip_unnests(self, select: exp.Select) -> None:
+        """Two unnests in one SELECT go side by side elsewhere, and multiply here."""
+        unnests = [item for item in select.expressions if isinstance(item.this, exp.Explode)]
+        if len(unnests) > 1:
+            arrays = ", ".join(self.text(item.this.this) for item in unnests)
+            names = ", ".join(self.text(item.args["alias"]) for item in unnests)
+            unnests[0].replace(verbatim(f"inline(arrays_zip({arrays})) AS ({names})"))
+            for item in unnests[1:]:
+                item.pop()
+
+
+class Spark(Engine):
+    dialect = SparkDialect()
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def describe(self, sql: str) -> dict[str, pl.DataType]:
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        with _reporting():
+            rows = self._session.sql(f"SELECT * FROM ({sql})")
+            return schema_of(to_arrow_schema(rows.schema, timezone="UTC").empty_table())
+
+    def fetch(self, sql: str) -> pl.DataFrame:
+        log.debug("%s", sql)
+        with _reporting():
+            frame = to_frame(self._session.sql(sql).toArrow())
+        return frame.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
+
+    def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
+        log.debug("%s", sql)
+        schema = self.describe(sql)
+        with _reporting():
+            stream = self._session.sql(sql).toLocalIterator()
+            while batch := [row.asDict(recursive=True) for row in itertools.islice(stream, rows)]:
+                yield pl.DataFrame(batch, schema=schema)
+
+    def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
+        with _reporting():
+            writer = self._session.sql(sql).write.mode("overwrite" if overwrite else "error")
+            writer.saveAsTable(".".join(name))
+
+    def snapshot(self) -> AbstractContextManager[bool]:
+        return nullcontext(False)
+
+
+@contextmanager
+def _reporting() -> Iterator[None]:
+    from py4j.protocol import Py4JError
+    from pyspark.errors import PySparkException
+
+    try:
+        yield
+    except (PySparkException, Py4JError, OSError) as error:
+        # What follows the message is the query plan, and then Java's stack.
+        message = str(error).partition("\n\tat ")[0].partition(";\n")[0]
+        raise EngineError(f"Spark: {message.strip()[:500]}") from None
