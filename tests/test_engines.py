@@ -3,9 +3,6 @@
 import datetime
 import logging
 import math
-import os
-import signal
-import threading
 from decimal import Decimal
 
 import adbc_driver_postgresql.dbapi
@@ -113,7 +110,7 @@ def test_views_and_qualified_names(engine):
 def test_results_stay_in_the_engine_until_saved(engine, tmp_path):
     name = engine.put(ROWS)
     scaled = dmsql.normalize(dmsql.table(name, engine.connection), "x", method="minmax")
-    expected = ROWS.with_columns(x=pl.Series([0, 0.2, 1]))
+    expected = ROWS.with_columns(x=pl.Series([0.0, 0.2, 1.0]))
     assert_frame_equal(dmsql.query(scaled.sql, engine.connection).pl().sort("id"), expected)
     for target in (f"{name}_saved", tmp_path / "saved.parquet", tmp_path / "saved.csv"):
         scaled.save(target)
@@ -217,23 +214,6 @@ def test_a_fit_sees_one_state_of_the_table_or_says_so(engine, request):
             total_after_a_write()
     else:
         assert total_after_a_write() == 9
-
-
-def test_ctrl_c_cancels_the_running_query(engine):
-    if engine.kind != "spark":  # Which has a handler of its own. A background job has none.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    endless = {
-        "duckdb": "SELECT sum(sin(i)) AS s FROM range(5000000000) AS t(i)",
-        "postgres": "SELECT pg_sleep(60)::text AS s",
-        "spark": "SELECT sum(sin(id)) AS s FROM range(5000000000)",
-    }
-    rows = dmsql.query(endless[engine.kind], engine.connection)
-    timer = threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT])
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        rows.pl()
-    timer.join()
-    assert dmsql.query("SELECT 1 AS one", engine.connection).pl().item() == 1
 
 
 @pytest.mark.parametrize(

@@ -78,4 +78,4 @@ def _portable(frame):
             return pl.String
         return pl.Int64 if dtype.is_unsigned_integer() or dtype == pl.Int8 else dtype
 
-    return frame.cast({name: widen(dtype) for name, dtype in frame.schema.items()})
+    return pl.DataFrame([values.cast(widen(values.dtype)) for values in frame])

@@ -145,7 +145,7 @@ def reporting() -> Iterator[None]:
     except (duckdb.Error, OSError) as error:
         raise EngineError(str(error).partition("\n\nLINE ")[0]) from error
     except RuntimeError as error:
-        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+        if str(error) == "Query interrupted":
             raise KeyboardInterrupt from None  # DuckDB's way of reporting Ctrl-C.
         raise
 

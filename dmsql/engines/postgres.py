@@ -1,7 +1,8 @@
 """PostgreSQL, through the user's ADBC connection. It needs only the right to read."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
@@ -47,7 +48,10 @@ class PostgresDialect(WarehouseDialect):
             f"CASE WHEN abs(__dm_number({{0}})) = 'Infinity' THEN CAST('Cannot scale an infinite "
             f"value: ' || __dm_number({{0}}) AS {_DOUBLE}) ELSE __dm_number({{0}}) END"
         ),
-        "__dm_holds": "CAST({0} AS TEXT[]) @> array_remove(CAST({1} AS TEXT[]), NULL) OR NULL",
+        "__dm_holds": (
+            "{0} IS NOT NULL AND {1} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM unnest({1}) AS "
+            "__dm_v WHERE __dm_v IS NOT NULL AND array_position({0}, __dm_v) IS NULL)"
+        ),
         "dm_entropy": f"SELECT abs(sum(__dm_p * ln(__dm_p)) / ln(2.0)) FROM {_SHARES}",
         "dm_gini": f"SELECT 1 - sum(__dm_p * __dm_p) FROM {_SHARES}",
         "__dm_micros": _MICROS,
@@ -88,7 +92,7 @@ class Postgres(Engine):
     def fetch(self, sql: str) -> pl.DataFrame:
         log.debug("%s", sql)
         with self._reading(sql) as cursor:
-            return to_frame(cursor.fetch_arrow_table())
+            return to_frame(_cancellable(cursor, cursor.fetch_arrow_table))
 
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
         log.debug("%s", sql)
@@ -149,7 +153,9 @@ class Postgres(Engine):
             with self._connection.cursor() as cursor:
                 if self._as_guest:
                     cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
-                cursor.execute("FETCH ALL IN dmsql_rows" if self._as_guest else sql)
+                _cancellable(
+                    cursor, cursor.execute, "FETCH ALL IN dmsql_rows" if self._as_guest else sql
+                )
                 yield cursor
             if self._as_guest:
                 self._execute("CLOSE dmsql_rows")
@@ -177,7 +183,7 @@ class Postgres(Engine):
 
     def _execute(self, sql: str) -> None:
         with self._connection.cursor() as cursor:
-            cursor.execute(sql)
+            _cancellable(cursor, cursor.execute, sql)
 
     def _is_other(self) -> bool:
         try:
@@ -196,6 +202,16 @@ class Postgres(Engine):
         return self.dialect.render(syntax.literal(value))
 
 
+def _cancellable(cursor: Any, work: Callable[..., Any], *arguments: str) -> Any:
+    """On a thread of its own, so that Ctrl-C reaches this one and can cancel the query."""
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(work, *arguments).result()
+        except KeyboardInterrupt:
+            cursor.adbc_cancel()
+            raise
+
+
 def _is_costly(select: exp.Select) -> bool:
     if select.args.get("limit") or isinstance(select.parent, exp.SetOperation):
         return False
@@ -212,4 +228,5 @@ def _reporting() -> Iterator[None]:
     except (Error, OSError) as error:
         # The driver repeats the query before the server's own message.
         message = re.split(r"(?:ERROR|FATAL):  ", str(error))[-1].partition("\nLINE ")[0]
+        message = message.partition("\n. SQLSTATE")[0]
         raise EngineError(f"PostgreSQL: {message.strip()[-500:]}") from None
