@@ -50,7 +50,7 @@ def elbow(
                 bar.update()
         sample = search.sample.thinned(SILHOUETTE_SAMPLE, starts.seed)
     centroids = [tally.means[tally.largest_first] for tally in tallies]
-    widths = silhouettes(sample, [Members.of(sample.points, each).labels for each in centroids])
+    widths = silhouettes(sample, [Members.of(sample.columns, each).labels for each in centroids])
     wss, bss = np.transpose([(tally.wss, tally.bss) for tally in tallies])
     return pl.DataFrame(
         {

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from dmsql import kernels, syntax
-from dmsql.algorithms.held_rows import Members, as_points, row_bytes
+from dmsql.algorithms.held_rows import Members, row_bytes
 from dmsql.algorithms.lloyd import CAUTION, Floats, Tally
 from dmsql.algorithms.samples import Sample
 from dmsql.engines.source import Source
@@ -92,14 +92,16 @@ class EngineRows:
             return None
         values = syntax.columns(self._encoding.columns)
         query = queries.boundary(values, self._encoding.encode(), centroids, margin, self._capacity)
-        points, count = np.empty((self._capacity, centroids.shape[1])), 0
+        columns, count = np.empty((centroids.shape[1], self._capacity)), 0
         for batch in self._rows.query(query).batches(min(_BATCH, self._capacity)):
-            points[count : count + batch.height] = as_points(self._encoding, batch)
+            columns[:, count : count + batch.height] = self._encoding.matrix(batch)
             count += batch.height
         if count == self._capacity:  # There may be more.
             self._share /= 2
             return None
-        return _Boundary(Members.of(points[:count], centroids, handicaps), centroids, margin)
+        members = Members(columns, len(centroids), count=count)
+        members.follow(centroids, handicaps, anchors=centroids[:0])
+        return _Boundary(members, centroids, margin)
 
 
 def measured(rows: Source, encoding: Encoding, centroids: Floats, handicaps: Floats) -> Source:

@@ -1,15 +1,13 @@
-"""Lloyd's assignment step on rows in memory."""
+"""Lloyd's assignment step on rows in memory. `columns` has a row for each coordinate."""
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from dmsql import kernels
 from dmsql.algorithms.lloyd import CAUTION, Floats, Tally, in_order
-from dmsql.features import Encoding
 
-BLOCK = 65_536  # The rows of one task for a thread.
-_ENCODED_AT_ONCE = 16_384  # Rows. They are turned while still in the cache, all on one thread.
+BLOCK = 65_536  # Up to this many rows, a step stays on the caller's thread.
+_VALUES = 2**22  # Of a pair of tasks, so that they outlast being handed out.
 _NONE = np.empty(0)
 
 
@@ -18,32 +16,24 @@ def row_bytes(width: int) -> int:
     return 8 * width + 12
 
 
-def as_points(encoding: Encoding, values: pl.DataFrame) -> Floats:
-    """The encoded rows, each in one piece, because most steps visit only some of them."""
-    points = np.empty((values.height, encoding.width()))
-
-    def encode(start: int, stop: int) -> None:
-        points[start:stop] = encoding.matrix(values.slice(start, stop - start)).T
-
-    kernels.threads.map_blocks(encode, len(points), _ENCODED_AT_ONCE)
-    return points
-
-
 class Members:
     """Which cluster each of some points is in, kept up to date as the centroids move."""
 
-    def __init__(self, points: Floats, k: int, weights: Floats = _NONE) -> None:
-        self.points, self._weights = points, weights
-        self.labels: NDArray[np.int32] = np.full(len(points), k, np.int32)
-        self.expiry = np.zeros(len(points))  # After the first step, each row's lead.
+    def __init__(
+        self, columns: Floats, k: int, weights: Floats = _NONE, count: int | None = None
+    ) -> None:
+        """`count` says that only so many of the points are filled in."""
+        count = columns.shape[1] if count is None else count
+        self._columns, self._weights = columns, weights
+        self.labels: NDArray[np.int32] = np.full(count, k, np.int32)
+        self.expiry = np.zeros(count)  # After the first step, each row's lead.
         self._drift = np.zeros(k + 1)
         self._centroids: Floats | None = None
 
     @classmethod
-    def of(cls, points: Floats, centroids: Floats, handicaps: Floats | None = None) -> "Members":
-        members = cls(points, len(centroids))
-        precedence = in_order(len(centroids)) if handicaps is None else handicaps
-        members.follow(centroids, precedence, centroids[:0])
+    def of(cls, columns: Floats, centroids: Floats) -> "Members":
+        members = cls(columns, len(centroids))
+        members.follow(centroids, in_order(len(centroids)), centroids[:0])
         return members
 
     def follow(self, centroids: Floats, handicaps: Floats, anchors: Floats) -> Floats:
@@ -54,26 +44,29 @@ class Members:
 
         def reassign(start: int, stop: int) -> Floats:
             return kernels.kmeans.reassign(
-                self.points[start:stop],
-                self._weights[start:stop],
-                self.labels[start:stop],
-                self.expiry[start:stop],
+                self._columns,
+                start,
+                stop,
+                self._weights,
+                self.labels,
+                self.expiry,
                 centroids,
                 handicaps,
                 self._drift,
                 anchors,
             )
 
-        count = max(len(self.points), 1)
-        blocks = -(-count // BLOCK)
+        if (count := len(self.labels)) <= BLOCK:
+            return reassign(0, count)
+        blocks = 2 * -(-count // max(2 * BLOCK, _VALUES // len(self._columns)))
         first, *rest = kernels.threads.map_blocks(reassign, count, -(-count // blocks))
         return sum(rest, first)
 
     def squared_distances(self) -> Floats:
         """From each point to its centroid."""
         assert self._centroids is not None
-        distances = np.empty(len(self.points))
-        kernels.kmeans.measure(self.points, self.labels, self._centroids, distances)
+        distances = np.empty(len(self.labels))
+        kernels.kmeans.measure(self._columns, self.labels, self._centroids, distances)
         return distances
 
 
@@ -82,21 +75,21 @@ class HeldRows:
 
     members: Members
 
-    def __init__(self, points: Floats, weights: Floats = _NONE) -> None:
-        self._points, self._weights = points, weights
+    def __init__(self, columns: Floats, weights: Floats = _NONE) -> None:
+        self._columns, self._weights = columns, weights
         self._tally: Tally | None = None
 
     def assign(self, centroids: Floats, handicaps: Floats) -> Tally:
         if self._tally is not None:
             self._tally += self.members.follow(centroids, handicaps, self._tally.anchors)
         if self._tally is None or self._tally.blurred:
-            self.members = Members(self._points, len(centroids), self._weights)
+            self.members = Members(self._columns, len(centroids), self._weights)
             self._tally = Tally(centroids, self.members.follow(centroids, handicaps, centroids))
         return self._tally
 
     def farthest(self, centroids: Floats) -> Floats | None:
-        distances = Members.of(self._points, centroids).squared_distances()
+        distances = Members.of(self._columns, centroids).squared_distances()
         if not distances.any():
             return None
-        tied = self._points[distances >= distances.max() * CAUTION]
-        return np.array(tied[np.lexsort(tied.T[::-1])[0]])
+        tied = self._columns[:, distances >= distances.max() * CAUTION]
+        return np.array(tied[:, np.lexsort(tied[::-1])[0]])

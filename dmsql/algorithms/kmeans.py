@@ -12,7 +12,7 @@ import polars as pl
 from dmsql import arguments, progress
 from dmsql.algorithms import samples
 from dmsql.algorithms.engine_rows import EngineRows, measured
-from dmsql.algorithms.held_rows import HeldRows, Members, as_points, row_bytes
+from dmsql.algorithms.held_rows import HeldRows, Members, row_bytes
 from dmsql.algorithms.kmeans_model import KMeans
 from dmsql.algorithms.lloyd import MAX_CLUSTERS, Floats, Rows, Tally, in_order, lloyd
 from dmsql.algorithms.samples import Sample
@@ -106,13 +106,13 @@ class Search:
         self._training, self._starts = training, starts
         rows, encoding = training.rows, training.encoding
         fits = rows.held and training.count * row_bytes(encoding.width()) <= rows.memory
-        self._points = as_points(encoding, rows.collect()) if fits else None
+        self._columns = encoding.matrix(rows.collect()) if fits else None
         self.sampled = training.count > starts.sample_size
 
     def rows(self) -> Rows:
-        if self._points is None:
+        if self._columns is None:
             return EngineRows(self._training, lambda: self.sample)
-        return HeldRows(self._points)
+        return HeldRows(self._columns)
 
     @cached_property
     def sample(self) -> Sample:
@@ -146,7 +146,7 @@ class Search:
         chance = fill(
             ":nearest * :rate + :even",
             nearest=column(NEAREST),
-            rate=half / (tally.moments[:, -2].sum() or 1.0),
+            rate=half / (tally.squares or 1.0),
             even=lookup(column(LABEL), half / len(tally.sizes) / np.maximum(tally.sizes, 1)),
         )
         rows, names = self._measured(tally.anchors), training.encoding.columns
@@ -155,8 +155,8 @@ class Search:
 
     def _measured(self, centroids: Floats) -> Source:
         rows = self._training.rows
-        if self._points is None:
+        if self._columns is None:
             return measured(rows, self._training.encoding, centroids, in_order(len(centroids)))
-        members = Members.of(self._points, centroids)
+        members = Members.of(self._columns, centroids)
         found = pl.DataFrame({NEAREST: members.squared_distances(), LABEL: members.labels})
         return rows.replaced_by(rows.collect().hstack(found))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dmsql import syntax
 from dmsql.algorithms import segments
-from dmsql.algorithms.held_rows import Members, as_points
+from dmsql.algorithms.held_rows import Members
 from dmsql.algorithms.lloyd import Floats, Solution, in_order
 from dmsql.algorithms.model import HEADER, Exportable, Model, Parts, require
 from dmsql.engines.inputs import Data, source_of
@@ -116,7 +116,7 @@ class KMeans(Model, Exportable):
         return segments.scaled(self.encoding, self._means)
 
     def _nearest(self, values: pl.DataFrame) -> pl.Series:
-        labels = Members.of(as_points(self.encoding, values), self._scaled()).labels
+        labels = Members.of(self.encoding.matrix(values), self._scaled()).labels
         clusters = pl.Series(np.add(labels, 1, dtype=np.int64))
         if not any(each.has_nulls() for each in values):
             return clusters

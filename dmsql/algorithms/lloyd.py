@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql import kernels
 from dmsql.errors import InvalidData
 
 Floats = NDArray[np.float64]
@@ -42,12 +43,10 @@ class Tally:
 
     def __init__(self, anchors: Floats, moments: Floats, peak: float = 0) -> None:
         self.anchors, self.moments = anchors, moments
-        offsets, squares, self.sizes = moments[:, :-2], moments[:, -2], moments[:, -1]
-        shifts = offsets / np.maximum(self.sizes, 1)[:, None]
-        self.means = anchors + shifts
-        self.within = np.maximum(squares - np.einsum("ij,ij->i", shifts, offsets), 0)
-        self.wss = float(self.within.sum())
-        self.peak = max(peak, float(squares.sum()))
+        self.sizes: Floats = moments[:, -1]
+        self.means, self.within = np.empty(anchors.shape), np.empty(len(anchors))
+        self.wss, self.squares = kernels.kmeans.finish(anchors, moments, self.means, self.within)
+        self.peak = max(peak, self.squares)
 
     def __add__(self, change: Floats) -> "Tally":
         return Tally(self.anchors, self.moments + change, self.peak)
@@ -67,7 +66,7 @@ class Tally:
 
     def repeats(self, last: "Tally") -> bool:
         """Whether no row changed cluster: equal sizes, and means that differ by rounding alone."""
-        if (self.sizes != last.sizes).any():
+        if self.sizes.tolist() != last.sizes.tolist():
             return False
         rounding = 1e-10 * np.sqrt(self.within / self.sizes)[:, None] + 1e-15 * abs(self.means)
         return bool((abs(self.means - last.means) <= rounding).all())
@@ -117,7 +116,7 @@ def lloyd(
 
 def assign_to_all(rows: Rows, centroids: Floats, precedence: Floats) -> Tally:
     """Assign the rows, moving the centroid of any empty cluster onto the farthest row."""
-    while not (tally := rows.assign(centroids, precedence)).sizes.all():
+    while 0 in (tally := rows.assign(centroids, precedence)).sizes.tolist():
         farthest = rows.farthest(centroids)
         if farthest is None:
             raise too_few_rows(len(centroids), int(np.count_nonzero(tally.sizes)))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from dmsql import kernels, syntax
-from dmsql.algorithms.held_rows import BLOCK, HeldRows, Members, as_points
+from dmsql.algorithms.held_rows import BLOCK, HeldRows, Members
 from dmsql.algorithms.lloyd import Floats, Tally, in_order
 from dmsql.engines.source import Source
 from dmsql.features import Training
@@ -27,14 +27,21 @@ _WORTH_THREADS = 20_000  # Values.
 class Sample:
     """Distinct rows in sorted order, each with its number of copies and its chance to be drawn."""
 
-    points: Floats
+    columns: Floats  # A row for each coordinate.
     copies: Floats
     chances: Floats
 
     @classmethod
     def of(cls, training: Training, drawn: pl.DataFrame) -> "Sample":
         copies, chances = (np.array(drawn[name], np.float64) for name in (COPIES, CHANCE))
-        return cls(as_points(training.encoding, drawn), copies, chances)
+        return cls(training.encoding.matrix(drawn), copies, chances)
+
+    def __len__(self) -> int:
+        return len(self.copies)
+
+    @cached_property
+    def points(self) -> Floats:
+        return np.ascontiguousarray(self.columns.T)
 
     @cached_property
     def weights(self) -> Floats:
@@ -43,11 +50,11 @@ class Sample:
 
     @cached_property
     def tiles(self) -> Floats:
-        return kernels.seeding.as_tiles(self.points)
+        return kernels.seeding.as_tiles(self.columns)
 
     def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         """Run tasks on this sample, on threads if it is large enough to pay for them."""
-        if self.points.size < _WORTH_THREADS:
+        if self.columns.size < _WORTH_THREADS:
             return list(map(function, tasks))
         return kernels.threads.map_tasks(function, tasks)
 
@@ -57,7 +64,7 @@ class Sample:
 
     def margin(self, centroids: Floats, share: float) -> float:
         """The margin within which about this share of the rows lie of a boundary."""
-        leads = Members.of(self.points, centroids).expiry
+        leads = Members.of(self.columns, centroids).expiry
         order = np.argsort(leads)
         below = leads[order][np.cumsum(self.weights[order]) <= share * self.weights.sum()]
         return float(below.max(initial=-np.inf))
@@ -67,27 +74,27 @@ class Sample:
 
         They are not if it missed a few far rows, or if it caught one and took it for many.
         """
-        if not len(self.points):
+        if not len(self):
             return False
         centroids, (costs, _) = tally.anchors, self.costs(tally.anchors)
         mean = costs.sum() / self.weights.sum()
         error = np.sqrt((1 - self.chances) @ np.square(costs - mean * self.weights))
         flattery = 1 + 2 * len(centroids) / len(costs)  # The centroids were fitted to the sample.
-        expected = HeldRows(self.points, self.weights).assign(centroids, in_order(len(centroids)))
+        expected = HeldRows(self.columns, self.weights).assign(centroids, in_order(len(centroids)))
         return bool(
-            tally.moments[:, -2].sum() <= mean * tally.sizes.sum() * flattery + 3 * error
+            tally.squares <= mean * tally.sizes.sum() * flattery + 3 * error
             and (expected.sizes <= 2 * tally.sizes).all()
         )
 
     def thinned(self, size: int, seed: int) -> "Sample":
         """About `size` of these rows, favouring both those that stand for many and the others."""
-        if len(self.points) <= size:
+        if len(self) <= size:
             return self
-        chances = np.minimum(
-            size / 2 * (self.weights / self.weights.sum() + 1 / len(self.points)), 1
-        )
+        chances = np.minimum(size / 2 * (self.weights / self.weights.sum() + 1 / len(self)), 1)
         kept = np.random.default_rng(seed).random(len(chances)) < chances
-        return Sample(self.points[kept], self.copies[kept], (self.chances * chances)[kept])
+        return Sample(
+            self.columns.compress(kept, axis=1), self.copies[kept], (self.chances * chances)[kept]
+        )
 
 
 def every_row(rows: Source, names: Sequence[str]) -> pl.DataFrame:

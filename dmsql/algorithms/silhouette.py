@@ -15,7 +15,7 @@ SILHOUETTE_SAMPLE = 5_000  # Up to this many rows it is exact. The work grows wi
 
 def silhouettes(sample: Sample, labellings: Sequence[NDArray[Any]]) -> list[float | None]:
     """One for each labelling of the sample's rows, or None where it has fewer than two clusters."""
-    if not len(sample.points):
+    if not len(sample):
         return [None] * len(labellings)
     codes = [np.unique(labels, return_inverse=True)[1] for labels in labellings]
     sizes = [np.bincount(labels, sample.weights).astype(np.float64) for labels in codes]

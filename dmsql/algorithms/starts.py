@@ -19,7 +19,7 @@ _FEW_ROWS = 500  # Up to here, one row can move a mean enough for Hartigan's met
 
 def best_start(sample: Sample, k: int, init: str, restarts: int, seed: int) -> Floats:
     """The centroids with the least WSS found on the sample."""
-    if len(sample.points) <= k:  # Lloyd's loop finds rows for the centroids that repeat.
+    if len(sample) <= k:  # Lloyd's loop finds rows for the centroids that repeat.
         return np.resize(sample.points, (k, sample.points.shape[1]))
     choose = _plus_plus if init == "k-means++" else _at_random
     *generators, swapping = np.random.default_rng(seed).spawn(restarts + 1)
@@ -34,7 +34,7 @@ def _at_random(sample: Sample, k: int, random: Generator) -> Floats:
 
 
 def _plus_plus(sample: Sample, k: int, random: Generator) -> Floats:
-    costs = np.full(len(sample.points), np.inf)
+    costs = np.full(len(sample), np.inf)
     centres = []
     for position in range(k):
         odds, trials = (costs, _trials(k)) if position else (sample.weights, 1)
@@ -63,13 +63,13 @@ def _swap(sample: Sample, best: Tally, patience: int, random: Generator) -> Tall
 
 
 def _settle(sample: Sample, centroids: Floats) -> Tally:
-    rows = HeldRows(sample.points, sample.weights)
+    rows = HeldRows(sample.columns, sample.weights)
     tally = lloyd(rows, centroids, _STEPS, _TOLERANCE).tally
-    if len(sample.points) > _FEW_ROWS:
+    if len(sample) > _FEW_ROWS:
         return tally
     means, sizes = tally.means.copy(), tally.sizes.copy()
-    kernels.seeding.hartigan(sample.points, sample.weights, rows.members.labels, means, sizes)
-    return lloyd(HeldRows(sample.points, sample.weights), means, 1).tally
+    kernels.seeding.hartigan(sample.columns, sample.weights, rows.members.labels, means, sizes)
+    return lloyd(HeldRows(sample.columns, sample.weights), means, 1).tally
 
 
 def _best_centre(sample: Sample, costs: Floats, rows: Sequence[int]) -> tuple[Floats, Floats]:

@@ -1,7 +1,7 @@
 """The inner loop of k-means: moving rows to their nearest centroids.
 
-Rows are measured a tile at a time in float32, which only filters. Where its error could hide
-which centroid is nearest, the row is measured again in float64.
+`columns` has a row for each coordinate. Rows are measured a tile at a time in float32, which only
+filters: where its error could hide the nearest centroid, the row is measured again in float64.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ from dmsql.kernels.lanes import LANES, Lanes
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Labels = NDArray[np.int32]
+Positions = NDArray[np.uint64]
 
 _ROUNDING = 2.0**-23  # Twice float32's relative error.
 _UNDERFLOW = 1e-18  # float32 loses distances below this, and squares above the next.
@@ -22,7 +23,9 @@ _OVERFLOW = 1e37
 
 @kernel
 def reassign(
-    points: Floats,
+    columns: Floats,
+    start: int,
+    stop: int,
     weights: Floats,
     labels: Labels,
     expiry: Floats,
@@ -31,42 +34,70 @@ def reassign(
     drift: Floats,
     anchors: Floats,
 ) -> Floats:
-    """Move rows to their nearest centroids, and return the change in each cluster's moments.
+    """Move a range of rows to their nearest centroids; return the change in the clusters' moments.
 
     A row cannot change cluster until the centroids have drifted by its lead, the distance to its
     second centroid less that to its first (Hamerly's bound). `expiry` is the drift at which that
     happens, and other rows are skipped. The label of a row that has no cluster yet is k.
     With no weights each row counts once, and with no anchors no moments are kept.
     """
-    count, width = points.shape
+    k, width = centroids.shape
     change = np.zeros((len(anchors), width + 2))
     origin, singles, reach = _as_singles(centroids)
     tile, found = np.zeros((width, LANES), np.float32), np.empty((3, LANES), np.float32)
-    due, leads = np.empty(LANES, np.uint64), np.empty(LANES)
-    row = 0
-    while row < count:
-        rows = 0
-        while row < count and rows < LANES:
-            due[np.uint64(rows)] = row
-            rows += expiry[np.uint64(row)] <= drift[np.uint32(labels[np.uint64(row)])]
-            row += 1
-        for i in range(rows):
-            for j in range(width):
-                tile[j, i] = points[due[i], j] - origin[j]
+    queue, leads = np.empty(2 * LANES, np.uint64), np.empty(LANES)
+    # Picking rows out costs more than copying a run of them, so past this many, take the run.
+    work = k * (width + 4) / 32 + 5
+    crowd = LANES * (work + width / 6) / (work + 2 * width)
+    row, waiting = start, 0
+    while row < stop or waiting:
+        earlier, first, row = waiting, row, min(row + LANES, stop)
+        for each in range(np.uint64(first), np.uint64(row)):
+            queue[np.uint64(waiting)] = each
+            waiting += expiry[each] <= drift[np.uint32(labels[each])]
+        if waiting - earlier > crowd:
+            waiting, rows = earlier, row - first
+            _copy_run(columns, first, rows, origin, tile, queue[waiting:])
+        elif waiting >= LANES or row == stop:
+            rows = min(waiting, LANES)
+            waiting -= rows
+            _pick(columns, queue[waiting:], rows, origin, tile)
+        else:
+            continue
         _two_nearest(tile, singles, found)
         _least_leads(found, width, reach, leads)
         for i in range(rows):
-            at = due[i]
+            at = queue[np.uint64(waiting + i)]
             old, new = np.uint32(labels[at]), np.uint32(found[0, i])
             if not leads[i] > 0:
-                new = np.uint32(_nearest(points[at], centroids, handicaps))
+                new = np.uint32(_nearest(columns, at, centroids, handicaps))
             labels[at], expiry[at] = new, drift[new] + leads[i]
             if new != old and len(anchors):
                 weight = weights[at] if len(weights) else 1.0
-                _add(change, anchors, new, points, at, weight)
-                if old < len(anchors):
-                    _add(change, anchors, old, points, at, -weight)
+                _add(change, anchors, new, columns, at, weight)
+                if old < k:
+                    _add(change, anchors, old, columns, at, -weight)
     return change
+
+
+@leaf
+def _copy_run(
+    columns: Floats, first: int, rows: int, origin: Floats, tile: Singles, chosen: Positions
+) -> None:
+    for i in range(rows):
+        chosen[i] = first + i
+    for j in range(len(tile)):
+        run, shift = columns[j][first:], origin[j]
+        for i in range(rows):
+            tile[j, i] = run[i] - shift
+
+
+@leaf
+def _pick(columns: Floats, chosen: Positions, rows: int, origin: Floats, tile: Singles) -> None:
+    for j in range(len(tile)):
+        shift = origin[j]
+        for i in range(rows):
+            tile[j, i] = columns[j, chosen[i]] - shift
 
 
 @kernel
@@ -138,28 +169,28 @@ def _least_leads(found: Singles, width: int, reach: float, leads: Floats) -> Non
 
 
 @leaf
-def _nearest(point: Floats, centroids: Floats, handicaps: Floats) -> int:
+def _nearest(columns: Floats, row: np.uint64, centroids: Floats, handicaps: Floats) -> int:
     label, best = 0, np.inf
     for c in range(len(centroids)):
-        distance = squared_distance(point, centroids[c]) * handicaps[c]
+        distance = squared_distance(columns, row, centroids[c]) * handicaps[c]
         if distance < best:
             label, best = c, distance
     return label
 
 
 @leaf
-def squared_distance(a: Floats, b: Floats) -> float:
+def squared_distance(columns: Floats, row: np.uint64, centre: Floats) -> float:
     total = 0.0
-    for j in range(len(a)):
-        total += (a[j] - b[j]) * (a[j] - b[j])
+    for j in range(len(centre)):
+        total += (columns[j, row] - centre[j]) * (columns[j, row] - centre[j])
     return total
 
 
 @leaf
-def measure(points: Floats, labels: Labels, centroids: Floats, out: Floats) -> None:
+def measure(columns: Floats, labels: Labels, centroids: Floats, out: Floats) -> None:
     """Each row's squared distance to its own centroid."""
-    for i in range(len(points)):
-        out[i] = squared_distance(points[i], centroids[labels[i]])
+    for i in range(len(labels)):
+        out[i] = squared_distance(columns, np.uint64(i), centroids[labels[i]])
 
 
 @inlined
@@ -167,14 +198,14 @@ def _add(
     moments: Floats,
     anchors: Floats,
     cluster: np.uint32,
-    points: Floats,
+    columns: Floats,
     row: np.uint64,
     weight: float,
 ) -> None:
-    width = points.shape[1]
+    width = len(columns)
     square = 0.0
     for j in range(width):
-        offset = points[row, j] - anchors[cluster, j]
+        offset = columns[j, row] - anchors[cluster, j]
         moments[cluster, j] += weight * offset
         square += offset * offset
     moments[cluster, width] += weight * square
@@ -187,13 +218,32 @@ def add_drift(drift: Floats, before: Floats, after: Floats) -> float:
 
     That is the move of the cluster's own centroid plus the largest move of any other.
     """
-    k = len(before)
+    k, width = before.shape
     moves = np.zeros(k)
     largest = second = 0.0
     for c in range(k):
-        moves[c] = np.sqrt(squared_distance(before[c], after[c]))
+        for j in range(width):
+            moves[c] += (after[c, j] - before[c, j]) * (after[c, j] - before[c, j])
+        moves[c] = np.sqrt(moves[c])
         second = max(second, min(moves[c], largest))
         largest = max(largest, moves[c])
     for c in range(k):
         drift[c] += moves[c] + (second if moves[c] == largest else largest)
     return largest + second
+
+
+@leaf
+def finish(anchors: Floats, moments: Floats, means: Floats, within: Floats) -> tuple[float, float]:
+    """Fill in each cluster's mean and WSS. Return the total WSS, and that about the anchors."""
+    k, width = anchors.shape
+    wss = squares = 0.0
+    for c in range(k):
+        within[c] = moments[c, width]
+        for j in range(width):
+            shift = moments[c, j] / max(moments[c, width + 1], 1.0)
+            means[c, j] = anchors[c, j] + shift
+            within[c] -= shift * moments[c, j]
+        within[c] = max(within[c], 0.0)
+        wss += within[c]
+        squares += moments[c, width]
+    return wss, squares

@@ -11,11 +11,12 @@ from dmsql.kernels.kmeans import Floats, Labels, squared_distance
 TILE = 128
 
 
-def as_tiles(points: Floats) -> Floats:
-    """The rows as tiles x columns x rows, padded with zeros."""
-    padded = np.zeros((-(-len(points) // TILE) * TILE, points.shape[1]))
-    padded[: len(points)] = points
-    return np.ascontiguousarray(padded.reshape(-1, TILE, points.shape[1]).transpose(0, 2, 1))
+def as_tiles(columns: Floats) -> Floats:
+    """As tiles x columns x rows, padded with zeros."""
+    width, rows = columns.shape
+    padded = np.zeros((width, -(-rows // TILE) * TILE))
+    padded[:, :rows] = columns
+    return np.ascontiguousarray(padded.reshape(width, -1, TILE).transpose(1, 0, 2))
 
 
 @kernel
@@ -77,7 +78,9 @@ def costs_without(tiles: Floats, weights: Floats, centres: Floats) -> tuple[Floa
 
 
 @kernel
-def hartigan(points: Floats, weights: Floats, labels: Labels, means: Floats, sizes: Floats) -> None:
+def hartigan(
+    columns: Floats, weights: Floats, labels: Labels, means: Floats, sizes: Floats
+) -> None:
     """Move single rows, updating the means in place, for as long as a move lowers WSS.
 
     A row pulls its own mean towards itself, so in a small cluster Lloyd's step misses such moves.
@@ -87,12 +90,12 @@ def hartigan(points: Floats, weights: Floats, labels: Labels, means: Floats, siz
     moved = True
     while moved:
         moved = False
-        for i in range(len(points)):
+        for i in range(len(labels)):
             old, weight = labels[i], weights[i]
             if sizes[old] < weight + 0.5:
                 continue
             for c in range(k):
-                distance = squared_distance(points[i], means[c])
+                distance = squared_distance(columns, np.uint64(i), means[c])
                 changes[c] = distance * sizes[c] / (sizes[c] + (-weight if c == old else weight))
             new = old
             for c in range(k):
@@ -102,6 +105,6 @@ def hartigan(points: Floats, weights: Floats, labels: Labels, means: Floats, siz
                 sizes[old] -= weight
                 sizes[new] += weight
                 for j in range(width):
-                    means[old, j] -= (points[i, j] - means[old, j]) * weight / sizes[old]
-                    means[new, j] += (points[i, j] - means[new, j]) * weight / sizes[new]
+                    means[old, j] -= (columns[j, i] - means[old, j]) * weight / sizes[old]
+                    means[new, j] += (columns[j, i] - means[new, j]) * weight / sizes[new]
                 labels[i], moved = new, True
