@@ -73,7 +73,8 @@ def _run(options: argparse.Namespace) -> None:
         for statement in con.extract_statements(script):
             rows = con.sql(statement)
             returning = "returning" in statement.query.lower()
-            if rows is not None and (statement.type.name in _SHOWING or returning):
+            wanted = statement.type.name in _SHOWING or returning
+            if rows is not None and wanted and rows.columns != ["Success"]:  # CREATE ... AS PIVOT
                 _print(rows, options.format)
 
 
