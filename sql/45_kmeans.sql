@@ -32,8 +32,6 @@ CREATE OR REPLACE MACRO __dm_kmeans_plan(source, model) AS TABLE
             AS __dm_category_names
     FROM __dm_centroids
     HAVING CASE
-        WHEN (SELECT list_contains(list_transform(__dm_names, lambda __dm_name: lower(__dm_name)), 'cluster') FROM __dm_column_names(source))
-            THEN error(concat('The table ''', source, ''' already has a column ''cluster''. Rename it first.'))
         WHEN bool_and(__dm_known = len(__dm_centroid)) AND count(DISTINCT __dm_centroids.__dm_axes) = 1 THEN true
         ELSE error(concat('The model ''', model, ''' is damaged: a centroid is incomplete.'))
     END;
@@ -47,7 +45,7 @@ CREATE OR REPLACE MACRO __dm_coordinate(axis, numbers, texts) AS
         ELSE (coalesce(numbers[axis.place], axis.fill) - axis.center) / axis.scale
     END;
 
-CREATE OR REPLACE MACRO dm_kmeans_predict(source, model) AS TABLE
+CREATE OR REPLACE MACRO dm_kmeans_predict(source, model, name := 'cluster') AS TABLE
     WITH __dm_plan AS MATERIALIZED (FROM __dm_kmeans_plan(source, model)),
     __dm_read AS (
         SELECT
@@ -67,10 +65,13 @@ CREATE OR REPLACE MACRO dm_kmeans_predict(source, model) AS TABLE
     __dm_measured AS (
         SELECT *, list_transform(__dm_centroids, lambda __dm_centroid, __dm_place:
             list_distance(__dm_centroid, __dm_point) * (1 + 5e-12 * (__dm_place - 1))) AS __dm_distances
-        FROM __dm_encoded)
-    SELECT * EXCLUDE (__dm_centroids, __dm_axes, __dm_category_names, __dm_numbers, __dm_texts, __dm_point, __dm_distances),
-        CASE WHEN NOT isnan(__dm_distances[1])
-            THEN CAST(list_position(__dm_distances, list_min(__dm_distances)) AS BIGINT)
-        END AS cluster
-    FROM __dm_measured;
+        FROM __dm_encoded),
+    __dm_scored AS (
+        SELECT
+            * EXCLUDE (__dm_centroids, __dm_axes, __dm_category_names, __dm_numbers, __dm_texts, __dm_point, __dm_distances),
+            CASE WHEN NOT isnan(__dm_distances[1])
+                THEN CAST(list_position(__dm_distances, list_min(__dm_distances)) AS BIGINT)
+            END AS __dm_new_1
+        FROM __dm_measured)
+    FROM __dm_added(source, '__dm_scored', [name]);
 COMMENT ON MACRO TABLE dm_kmeans_predict IS 'The rows plus cluster, the number of the nearest centroid of a k-means model. Example: FROM dm_kmeans_predict(''new_customers'', ''segments'')';

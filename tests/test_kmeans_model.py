@@ -57,6 +57,8 @@ def test_expression_and_macro_agree_with_predict(bare, model, new):
     assert new.with_columns(model.to_expr()).equals(expected)
     store(bare, new=new, segments=model.to_frame().reverse())
     assert bare.sql("FROM dm_kmeans_predict('new', 'segments')").pl().equals(expected)
+    named = bare.sql("FROM dm_kmeans_predict('new', 'segments', name := 'my \"own\"')")
+    assert named.pl().equals(model.predict(new, name='my "own"'))
 
 
 @pytest.mark.parametrize("k", [1, 2])
@@ -117,7 +119,7 @@ def test_a_damaged_centroid_is_refused(column, value, model, new, bare):
         ("1 AS other", "model", "no column 'f0'"),
         ("'one' AS f0", "model", "'f0' is VARCHAR"),
         ("'inf'::DOUBLE AS f0", "model", "'f0' has an infinite value"),
-        ("1 AS f0, 2 AS Cluster", "model", "already has a column 'cluster'"),
+        ("1 AS f0, 2 AS Cluster", "model", "already has a column 'Cluster'"),
         ("1 AS f0", "scaler", "needs a kmeans model"),
     ],
 )

@@ -22,6 +22,8 @@ from dmsql.queries.kmeans import LABEL, NEAREST
 from dmsql.syntax import column, fill
 
 _BATCH = 2**18
+_FULL = 0.9  # The part of the budget to aim for.
+_STEPS_AHEAD = 50  # A margin of more steps than this would fetch rows that never move.
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class EngineRows:
         """`sample` only helps to size the margin, which changes no answer."""
         self._rows, self._encoding, self._sample = training.rows, training.encoding, sample
         self._capacity = training.rows.memory // row_bytes(training.encoding.width())
-        self._share = 0.9 * self._capacity / training.count  # Of the rows, to aim for.
+        self._share = 0.8 * _FULL * self._capacity / training.count  # Of the sample, to aim for.
+        self._reach = 0.0
         self._last: tuple[Floats, Floats, Tally] | None = None
         self._boundary: _Boundary | None = None
 
@@ -69,7 +72,7 @@ class EngineRows:
             or _drift(self._boundary.centroids, centroids) > self._boundary.margin
         ):
             self._boundary = None  # Freed before the next is fetched.
-            self._boundary = self._fetch(before, last_handicaps, _drift(before, centroids))
+            self._boundary = self._fetch(before, last_handicaps, centroids)
         if not self._boundary:
             return None
         tally += self._boundary.members.follow(centroids, handicaps, tally.anchors)
@@ -83,25 +86,37 @@ class EngineRows:
         moments[:, -2] /= handicaps
         return Tally(centroids, moments)
 
-    def _fetch(self, centroids: Floats, handicaps: Floats, needed: float) -> _Boundary | None:
-        """The widest boundary that fits the budget, unless that is narrower than `needed`."""
-        if not self._capacity or len(centroids) == 1:
+    def _fetch(self, before: Floats, handicaps: Floats, after: Floats) -> _Boundary | None:
+        """The widest boundary that fits the budget, as of `before`, if it reaches to `after`."""
+        if not self._capacity or len(before) == 1:
             return None
-        margin = self._sample().margin(centroids, self._share)
-        if margin < needed:
+        step = _drift(before, after)
+        self._reach = max(self._reach, _STEPS_AHEAD * step)
+        affordable = self._sample().margin(before, self._share)
+        margin = min(affordable, self._reach)
+        if margin < step:
             return None
-        values = syntax.columns(self._encoding.columns)
-        query = queries.boundary(values, self._encoding.encode(), centroids, margin, self._capacity)
-        columns, count = np.empty((centroids.shape[1], self._capacity)), 0
-        for batch in self._rows.query(query).batches(min(_BATCH, self._capacity)):
-            columns[:, count : count + batch.height] = self._encoding.matrix(batch)
-            count += batch.height
+        # Centroids tend to keep their course, so a margin around a point ahead lasts twice as long.
+        ahead = before + (after - before) * (0.9 * margin / step if step else 0)
+        centre = ahead if _drift(before, ahead) <= margin >= _drift(ahead, after) else before
+        columns, count = self._rows_within(centre, margin)
         if count == self._capacity:  # There may be more.
             self._share /= 2
             return None
-        members = Members(columns, len(centroids), count=count)
-        members.follow(centroids, handicaps, anchors=centroids[:0])
-        return _Boundary(members, centroids, margin)
+        if margin == affordable:  # The sample's estimate is corrected by what really came.
+            self._share *= min(_FULL * self._capacity / max(count, 1), 2)
+        members = Members(columns, len(before), count=count)
+        members.follow(before, handicaps, anchors=before[:0])
+        return _Boundary(members, centre, margin)
+
+    def _rows_within(self, centroids: Floats, margin: float) -> tuple[Floats, int]:
+        values, point = syntax.columns(self._encoding.columns), self._encoding.encode()
+        query = queries.boundary(values, point, centroids, margin, self._capacity)
+        columns, count = np.empty((len(point), self._capacity)), 0
+        for batch in self._rows.query(query).batches(min(_BATCH, self._capacity)):
+            columns[:, count : count + batch.height] = self._encoding.matrix(batch)
+            count += batch.height
+        return columns, count
 
 
 def measured(rows: Source, encoding: Encoding, centroids: Floats, handicaps: Floats) -> Source:

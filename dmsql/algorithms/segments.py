@@ -55,7 +55,8 @@ def read_centroids(table: Data, encoding: Encoding, k: int) -> Floats:
     try:
         source = source_of(table)
         pairs = zip(encoding, _names(encoding), strict=True)
-        centroids = np.hstack([_read_feature(source, *pair) for pair in pairs])
+        given = Encoding(tuple(each for pair in pairs for each in _as_given(source, *pair)))
+        centroids = given.matrix(source.select(given.read(source)).collect()).T
     except Error as error:
         raise InvalidArgument(
             f'init must be "k-means++", "random" or a table of centroids. {error}'
@@ -104,14 +105,12 @@ def _names(encoding: Encoding) -> list[list[str]]:
     ]
 
 
-def _read_feature(source: Source, feature: Feature, names: Sequence[str]) -> Floats:
+def _as_given(source: Source, feature: Feature, names: Sequence[str]) -> list[Feature]:
+    """How a table of centroids holds a feature: as its categories' shares, or as one value."""
     own, *shares = names
     if shares and all(name in source.schema for name in shares):
-        parts = [Feature(name, "number") for name in shares]
-    else:
-        parts = [replace(feature, name=own if own in source.schema else feature.name, fill=None)]
-    encoding = Encoding(tuple(parts))
-    return encoding.matrix(source.select(encoding.read(source)).collect()).T
+        return [Feature(name, "number") for name in shares]
+    return [replace(feature, name=own if own in source.schema else feature.name, fill=None)]
 
 
 def _lines(feature: Feature, block: Floats) -> list[list[str]]:

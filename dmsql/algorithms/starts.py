@@ -50,7 +50,8 @@ def _swap(sample: Sample, best: Tally, patience: int, random: Generator) -> Tall
     """
     failures = 0
     while failures < patience:
-        costs, _ = sample.costs(best.means)
+        if not failures:
+            costs, _ = sample.costs(best.means)
         centre, _ = _best_centre(sample, costs, _pick(costs, _trials(len(best.means)), random))
         centres = np.vstack([best.means, centre])
         _, losses = sample.costs(centres)
