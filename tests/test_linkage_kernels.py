@@ -86,6 +86,10 @@ def shaped(shape, rows):
     random = np.random.default_rng(5)
     if shape == "heavy tails":
         return random.standard_cauchy((rows, 3))
+    if shape == "one absurd value":
+        return np.vstack([random.normal(size=(rows - 1, 3)), [[1e36, 0, 0]]])
+    if shape == "near clumps":  # At the very limit of float32.
+        return random.normal(size=(rows, 2)) + random.normal(size=(4, 2)).repeat(rows // 4, 0) * 1e6
     if shape == "wide":
         return random.normal(size=(rows, 40))
     if shape == "widening gaps":
@@ -95,7 +99,10 @@ def shaped(shape, rows):
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)
-@pytest.mark.parametrize("shape", ["heavy tails", "wide", "widening gaps", "far clumps"])
+@pytest.mark.parametrize(
+    "shape",
+    ["heavy tails", "wide", "widening gaps", "near clumps", "far clumps", "one absurd value"],
+)
 def test_agrees_with_scipy(linkage, shape):
     points = shaped(shape, 1200)
     expected = hierarchy.linkage(points, linkage)
@@ -118,3 +125,15 @@ def test_cosine_agrees_with_scipy(linkage):
     points = np.random.default_rng(3).normal(size=(300, 5))
     expected = hierarchy.linkage(pdist(points, "cosine"), linkage)
     assert_same(of_points(points, linkage, "cosine"), expected)
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_points_and_pairs_break_ties_alike_on_many_leaves(linkage):
+    points = np.random.default_rng(6).integers(0, 12, (1500, 3)) * 1.0
+    assert_same(of_points(points, linkage), of_pairs(points, linkage))
+
+
+def test_more_rows_than_one_tile_of_groups_holds():
+    values = np.random.default_rng(7).permutation(10**6)[:300_000] * 1.0
+    heights = of_points(values[:, None], "single")[:, 2]
+    np.testing.assert_array_equal(heights, np.sort(np.diff(np.sort(values))))

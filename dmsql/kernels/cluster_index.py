@@ -115,28 +115,30 @@ def nearest(
     rows, points, offsets, weights, _, sketches = clusters
     tiles, low, sketch, weight = index.tiles, index.low, sketches[cluster], weights[cluster]
 
-    # Rounding moves a sketch by up to 2^-24 of its length, and (d + e)^2 <= 1.001 d^2 + 1001 e^2.
-    stretch, slack = 1.002 + len(sketch) * 2.0**-22, 1e-30
+    # Rounding moves a sketch by up to 2^-24 of its length. The last term covers underflow.
+    squared_length = 0.0
     for axis in range(len(sketch)):
-        slack += 2.0**-35 * sketch[axis] * sketch[axis]
+        squared_length += np.float64(sketch[axis]) ** 2
+    error = 2.0**-23 * math.sqrt(squared_length) + 2.0**-62
+    reach = _reach(weight, bound, error, len(sketch))
 
     # Each level starts from the cluster's own place, which soon gives a tight bound.
     home, regions = index.slots[cluster] // LANES, len(low) - index.groups
     partner, partner_row, cost, region = NOBODY, len(rows), bound, home // LANES**2
     for _ in range(regions):
         to_groups = _to_boxes(sketch, low, index.high, index.groups + region)
-        groups = _within(to_groups, low, index.groups + region, weight, cost * stretch, slack)
+        groups = _within(to_groups, low, index.groups + region, reach)
         while groups:
             lane = _first_from(groups, home // LANES % LANES)
             groups, group = groups & ~(1 << lane), region * LANES + lane
             to_leaves = _to_boxes(sketch, low, index.high, group)
-            leaves = _within(to_leaves, low, group, weight, cost * stretch, slack)
+            leaves = _within(to_leaves, low, group, reach)
             leaves &= ~_tagged(low, group, first_tag, last_tag)
             while leaves:
                 lane = _first_from(leaves, home % LANES)
                 leaves, leaf = leaves & ~(1 << lane), group * LANES + lane
                 to_others = _to_lanes(sketch, tiles, leaf)
-                others = _within(to_others, tiles, leaf, weight, cost * stretch, slack)
+                others = _within(to_others, tiles, leaf, reach)
                 if others:
                     others &= ~_tagged(tiles, leaf, first_tag, last_tag)
                 while others:
@@ -145,9 +147,10 @@ def nearest(
                     exact = _cost(points, offsets, weights, cluster, other)
                     if precedes(exact, rows[other], cost, partner_row):
                         partner, partner_row, cost = other, rows[other], exact
-                        others &= _within(to_others, tiles, leaf, weight, cost * stretch, slack)
-                        leaves &= _within(to_leaves, low, group, weight, cost * stretch, slack)
-            groups &= _within(to_groups, low, index.groups + region, weight, cost * stretch, slack)
+                        reach = _reach(weight, cost, error, len(sketch))
+                        others &= _within(to_others, tiles, leaf, reach)
+                        leaves &= _within(to_leaves, low, group, reach)
+            groups &= _within(to_groups, low, index.groups + region, reach)
         region = region + 1 if region + 1 < regions else 0
     return partner, cost
 
@@ -183,14 +186,18 @@ def _add_square(total: Lanes, difference: Lanes) -> Lanes:
 
 
 @inlined
-def _within(
-    squared: Lanes, tiles: Sketches, tile: int, weight: float, cost: float, slack: float
-) -> int:
-    weights = lanes.add(
-        lanes.load(tiles, (tile + 1) * tiles.shape[1] + WEIGHT), lanes.repeat(weight)
-    )
-    reach = lanes.add(lanes.multiply(weights, lanes.repeat(cost)), lanes.repeat(slack))
-    return lanes.at_most(squared, reach)  # type: ignore[no-any-return]
+def _reach(weight: float, cost: float, error: float, width: int) -> tuple[float, float]:
+    """A partner at this cost has a squared sketch distance of at most slope * its weight + base."""
+    slope = cost * (1 + (width + 16) * 2.0**-22)  # For rounding in the sum, and for ties.
+    # (d + error)^2 = d^2 + (2 d + error) error, and two weights add up to 1 at most.
+    return slope, slope * weight + 1.01 * (2 * math.sqrt(slope) + error) * error
+
+
+@inlined
+def _within(squared: Lanes, tiles: Sketches, tile: int, reach: tuple[float, float]) -> int:
+    weights = lanes.load(tiles, (tile + 1) * tiles.shape[1] + WEIGHT)
+    most = lanes.add(lanes.multiply(weights, lanes.repeat(reach[0])), lanes.repeat(reach[1]))
+    return lanes.at_most(squared, most)  # type: ignore[no-any-return]
 
 
 @inlined

@@ -10,7 +10,7 @@ from dmsql.kernels.compiler import leaf
 from dmsql.kernels.distances import Floats, Integers, from_squared
 from dmsql.kernels.merge_order import Advance, Joins, find
 
-_TOP_EXPONENT = 40  # Points are scaled to this size, where float32 holds their squares.
+_TOP_EXPONENT = 56  # Points are scaled to this size, where float32 just holds their distances.
 
 
 class Merges(NamedTuple):

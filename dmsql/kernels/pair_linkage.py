@@ -33,7 +33,7 @@ CODES = {"complete": COMPLETE, "average": AVERAGE, "centroid": CENTROID, "ward":
 MAX_CLUSTERS = 1 << NOISE_BITS
 _NO_KEY = np.iinfo(np.int64).max
 _BATCH = 128  # Rows, or merges, between two looks at Ctrl-C.
-_WORTH_A_ROUND = 1 / 40  # The share of clusters that must merge, for a round to be the faster way.
+_WORTH_A_ROUND = 1 / 60  # The share of clusters that must merge, for a round to be the faster way.
 
 
 class _Plan(NamedTuple):

@@ -34,7 +34,8 @@ def boruvka(points: Floats, advance: Advance) -> Joins:
     edges = Joins(np.arange(count), np.full(count, NOBODY), np.zeros(count))
     joins, bounds, done = Joins.empty(count - 1), np.full(count, np.inf), 0
 
-    batch = max(min(count // 8, 2**30 // points.size), _BATCH)
+    # Long enough to be worth a thread, and short enough for Ctrl-C, if every search reads all.
+    batch = max(min(count // 8, 2**30 // points.size), 2**24 // points.size, _BATCH)
 
     def search(start: int, stop: int) -> None:
         _search(index, clusters, trees, edges, bounds, start, stop)
