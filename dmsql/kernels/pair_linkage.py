@@ -189,7 +189,7 @@ def _one_by_one(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) ->
     return joins
 
 
-@leaf
+@kernel
 def _merge(
     pairs: Floats,
     sizes: Floats,
@@ -200,12 +200,13 @@ def _merge(
     step: int,
     stop: int,
 ) -> None:
+    read = np.empty((2, len(live)))
     while step < stop:
         cluster = queue.winners[1]
         if sizes[queue.partners[cluster]] == queue.partner_sizes[cluster]:
             a, b, between = queue.partners[cluster], cluster, queue.costs[cluster]
             joins.first[step], joins.second[step], joins.costs[step] = a, b, between
-            _update(pairs, sizes, linkage, live[: len(live) - step], queue, a, b)
+            _update(pairs, sizes, linkage, live[: len(live) - step], queue, read, a, b)
             cluster, step = a, step + 1
 
         partner, cost, distances = NOBODY, np.inf, pairs[position(cluster, 0) :]
@@ -217,9 +218,16 @@ def _merge(
         bid(queue, sizes, cluster, partner, cost)
 
 
-@inlined
+@leaf
 def _update(
-    pairs: Floats, sizes: Floats, linkage: int, live: Integers, queue: Queue, a: int, b: int
+    pairs: Floats,
+    sizes: Floats,
+    linkage: int,
+    live: Integers,
+    queue: Queue,
+    read: Floats,
+    a: int,
+    b: int,
 ) -> None:
     """Merge `b` into `a`, and drop it from `live`."""
     size_a, size_b, between = sizes[a], sizes[b], queue.costs[b]
@@ -228,9 +236,14 @@ def _update(
     for other in live:
         live[left] = other
         left += other != b
-        if other in (a, b):
+    for i in range(left):  # A loop of their own lets these cache misses overlap.
+        if live[i] != a:
+            read[0, i] = pairs[np.uint64(position(live[i], a))]
+            read[1, i] = pairs[np.uint64(position(live[i], b))]
+    for i in range(left):
+        other, to_a, to_b = live[i], read[0, i], read[1, i]
+        if other == a:
             continue
-        to_a, to_b = pairs[position(other, a)], pairs[position(other, b)]
         if linkage == WARD:
             size = sizes[other]
             cost = (size_a + size) * to_a + (size_b + size) * to_b - size * between
