@@ -51,7 +51,7 @@ def test_separate_blobs_take_few_passes_and_the_same_sample(engine, passes):
     table = engine(rows, memory="300kB")
     passes.clear()
     model = dmsql.kmeans(table, rows.columns, k=8)
-    assert len(passes) <= 6
+    assert len(passes) <= 5  # The count, the profile, the sample, a tally, the boundary.
     assert_same_fit(model, dmsql.kmeans(rows, rows.columns, k=8))
 
 

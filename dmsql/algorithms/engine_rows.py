@@ -90,14 +90,15 @@ class EngineRows:
         """The widest boundary that fits the budget, as of `before`, if it reaches to `after`."""
         if not self._capacity or len(before) == 1:
             return None
-        step = _drift(before, after)
+        step, first = _drift(before, after), not self._reach
         self._reach = max(self._reach, _STEPS_AHEAD * step)
         affordable = self._sample().margin(before, self._share)
         margin = min(affordable, self._reach)
         if margin < step:
             return None
-        # Centroids tend to keep their course, so a margin around a point ahead lasts twice as long.
-        ahead = before + (after - before) * (0.9 * margin / step if step else 0)
+        # Centroids that are still moving tend to keep their course, so a margin around a point
+        # ahead of them lasts twice as long.
+        ahead = before + (after - before) * (0.9 * margin / step if step and not first else 0)
         centre = ahead if _drift(before, ahead) <= margin >= _drift(ahead, after) else before
         columns, count = self._rows_within(centre, margin)
         if count == self._capacity:  # There may be more.
