@@ -1,5 +1,8 @@
 """Classical data mining where the data already is."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from dmsql import expr, namespace
 from dmsql.algorithms.baskets import baskets, read_baskets
 from dmsql.algorithms.cleaning import remove_outliers, translate
@@ -35,6 +38,16 @@ from dmsql.errors import (
     UnknownColumn,
 )
 from dmsql.udf import install
+
+if TYPE_CHECKING:
+    from dmsql import plot as plot
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "plot":  # Altair is an extra, and slow to import.
+            return importlib.import_module("dmsql.plot")
+        raise AttributeError(f"module 'dmsql' has no attribute {name!r}")
+
 
 __all__ = [
     "KNN",
