@@ -39,14 +39,11 @@ def distance_matrix(
 
 def _long(rows: Points) -> pl.DataFrame:
     ids, count = rows.ids, len(rows.ids)
-    later = np.arange(1, count + 1)
-    distances = _measure(rows, later)
-    if ids.dtype in (pl.Int64, pl.Int32):  # Several times faster than a gather.
-        a = pl.Series(ids.to_numpy().repeat(count - later))
+    if ids.dtype == pl.Int64:  # Written directly, which is several times faster than a gather.
+        a, b = map(pl.Series, kernels.distances.pairs_of(ids.to_numpy(writable=True)))
     else:
-        a = ids.gather(np.arange(count, dtype=np.uint32).repeat(count - later))
-    b = pl.concat([ids.slice(start) for start in range(1, count + 1)], rechunk=True)
-    return pl.DataFrame({"a": a, "b": b, "distance": distances})
+        a, b = map(ids.gather, kernels.distances.pairs_of(np.arange(count, dtype=np.uint32)))
+    return pl.DataFrame({"a": a, "b": b, "distance": _measure(rows, np.arange(1, count + 1))})
 
 
 def _square(rows: Points) -> pl.DataFrame:

@@ -5,6 +5,7 @@ Categories are whole-number codes. Only Gower takes NaN, and NaN in a result mea
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -127,6 +128,22 @@ def _spans(
                 origin = ends[row] - stops[row]
                 span = out[origin + start : origin + stop]
                 measure(metric, numbers, points[row], block, start, span)
+
+
+def pairs_of(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each value paired with each later one: all the firsts, and all the seconds."""
+    a, b = (np.empty(len(values) * (len(values) - 1) // 2, values.dtype) for _ in range(2))
+    threads.map_blocks(lambda start, stop: _pair_up(values, start, stop, a, b), len(values), 256)
+    return a, b
+
+
+@kernel
+def _pair_up(values: NDArray[Any], start: int, stop: int, a: NDArray[Any], b: NDArray[Any]) -> None:
+    for row in range(start, stop):
+        origin = row * (2 * len(values) - row - 1) // 2
+        value, later, firsts, seconds = values[row], values[row + 1 :], a[origin:], b[origin:]
+        for i in range(len(later)):
+            firsts[i], seconds[i] = value, later[i]
 
 
 @inlined
