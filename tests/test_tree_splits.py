@@ -78,10 +78,11 @@ def test_large_nodes_agree_with_scikit_learn(criterion, classes, noise):
 
 
 @pytest.mark.parametrize(("criterion", "classes"), [("entropy", 3), ("ssd", 0)])
-def test_row_order_and_threads_change_nothing(monkeypatch, criterion, classes):
+def test_row_order_threads_and_room_change_nothing(monkeypatch, criterion, classes):
     rows = synthetic(3, 3000, classes)
     expected = fit(rows, FEATURES, criterion)
     monkeypatch.setattr(tree_memory, "THREADED_VALUES", 100)
+    monkeypatch.setattr(tree_memory, "MOST_SUMS", 2000)
     for threads in (1, 5):
         monkeypatch.setattr(dmsql.kernels.threads, "count", lambda threads=threads: threads)
         shuffled = rows.sample(fraction=1, shuffle=True, seed=threads)
@@ -92,7 +93,7 @@ def test_row_order_and_threads_change_nothing(monkeypatch, criterion, classes):
     ("criterion", "classes", "memory"), [("entropy", 3, 0), ("ssd", 0, 60_000)]
 )
 def test_each_engine_grows_the_same_tree(source, criterion, classes, memory):
-    rows = synthetic(5, 2000, classes)
+    rows = synthetic(5, 2000, classes, categories=5 if classes else 80)
     expected = fit(rows, FEATURES, criterion, max_depth=3)
     assert_same(fit(source(rows, memory), FEATURES, criterion, max_depth=3), expected)
 

@@ -225,3 +225,16 @@ def test_bad_options_are_named(penguins, options, message):
 def test_bad_rows_are_named(x, y, message):
     with pytest.raises(dmsql.Error, match=message):
         pl.DataFrame({"x": x, "y": y}).dm.regression_tree(["x"], "y")
+
+
+def test_a_tree_too_large_to_hold_is_refused(monkeypatch):
+    monkeypatch.setattr(dmsql.algorithms.tree_growth, "MAX_SUMS", 100)
+    with pytest.raises(dmsql.TooLarge, match="Lower max_depth"):
+        grow(synthetic(0, 200, 3), 3)
+
+
+def test_a_lone_leaf_exports_a_value_for_each_row():
+    rows = pl.DataFrame({"x": [1, None], "y": "only"})
+    tree = rows.dm.decision_tree(["x"], "y")
+    assert tree.rules().row(0) == (1, "all rows", 2, "only", 1.0)
+    assert rows.select(tree.to_expr())["prediction"].to_list() == ["only"] * 2

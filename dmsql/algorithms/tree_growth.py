@@ -9,7 +9,10 @@ import numpy as np
 
 from dmsql.algorithms.tree_nodes import Floats, Groups, Ints, Nodes, Splits
 from dmsql.algorithms.tree_search import Search, class_loss
+from dmsql.errors import TooLarge
 from dmsql.progress import Bar
+
+MAX_SUMS = 10**8
 
 
 class Rows(Protocol):
@@ -40,6 +43,7 @@ class Growth:
     def grow(self, rows: Rows, groups: Groups, depth: float) -> list[Level]:
         """`groups` and the levels under them, at most `depth` of those."""
         levels: list[Level] = []
+        size = 0
         while len(nodes := self._worth_splitting(groups)) and len(levels) < depth:
             rows.keep(nodes)
             open_groups, remaining = groups[nodes], depth - len(levels)
@@ -53,6 +57,8 @@ class Growth:
             splits, sides = rows.divide(open_groups, last=remaining == 1)
             self.bar.update(int(open_groups.count.sum()))
             levels.append((groups, splits.spread(nodes, len(groups))))
+            size += sides.size
+            _check_size(size)
             parents = nodes[splits.feature >= 0]
             groups = summarize(self.search, rows, sides, np.repeat(groups.value[parents, 0], 2))
         return [*levels, (groups, Splits.none(len(groups)))]
@@ -60,6 +66,14 @@ class Growth:
     def _worth_splitting(self, groups: Groups) -> Ints:
         impure = (groups.loss > 0) & (groups.loss >= self.least_loss)
         return np.flatnonzero(impure & (groups.count >= 2 * self.search.min_leaf))
+
+
+def _check_size(sums: int) -> None:
+    if sums > MAX_SUMS:
+        raise TooLarge(
+            f"The tree has grown past {MAX_SUMS:,} nodes times classes. "
+            "Lower max_depth, or raise min_leaf or complexity."
+        )
 
 
 def summarize(search: Search, rows: Rows, sums: Floats, centers: Floats) -> Groups:

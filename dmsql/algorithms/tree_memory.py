@@ -14,12 +14,13 @@ from dmsql.algorithms.tree_search import Search, batches, join
 
 if TYPE_CHECKING:
     from dmsql.kernels.tree_bins import Bins
-    from dmsql.kernels.tree_rows import Coded, Spans
+    from dmsql.kernels.tree_rows import Coded, Positions, Spans
 
 T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 BATCH_SUMS = 1 << 18  # The histograms of one task stay in the processor's cache.
+MOST_SUMS = 1 << 23  # One node's stay under this, whatever the features and classes.
 THREADED_VALUES = 1 << 18  # Less work than this is not worth sharing out.
 
 
@@ -47,8 +48,9 @@ class HeldRows:
     def divide(self, groups: Groups, last: bool) -> tuple[Splits, Floats]:
         search, features = self._search, len(self._search.categories)
         spans = self._spans(groups.value[:, 0])
-        shares = kernels.threads.count() if groups.count.sum() * features > THREADED_VALUES else 1
-        share = groups.count.sum() / (2 * shares) if shares > 1 else np.inf
+        rows = groups.count.sum()
+        threads = kernels.threads.count() if rows * features > THREADED_VALUES else 1
+        share = rows / (2 * threads) if threads > 1 else np.inf  # The most rows in one task.
         large = (groups.count > share) & (groups.count * features > THREADED_VALUES)
         room = search.room(groups.count, spans.bins) * search.width
         tasks = batches(np.maximum(room / BATCH_SUMS, np.where(large, 1, groups.count / share)))
@@ -56,15 +58,15 @@ class HeldRows:
         def run(nodes: slice) -> tuple[Splits, Floats]:
             # A large node shares its features among the threads; small ones share out the nodes.
             mapper = kernels.threads.map_tasks if large[nodes.start] else _in_turn
-            parts = np.array_split(np.arange(features), shares if large[nodes.start] else 1)
+            parts = np.array_split(np.arange(features), threads if large[nodes.start] else 1)
             batch = _Batch(search, self._held, _pick(spans, nodes), parts, mapper)
             splits, sides = search.best_splits(batch, groups[nodes])
-            if not (last and search.classes):
+            if not (last and search.classes):  # Only a regression's leaves are read again.
                 batch.partition(splits, self._order, codes=not last)
             return splits, sides
 
         small = [task for task in tasks if not large[task.start]]
-        mapper = kernels.threads.map_tasks if shares > 1 else _in_turn
+        mapper = kernels.threads.map_tasks if threads > 1 else _in_turn
         done = dict(zip([task.start for task in small], mapper(run, small), strict=True))
         splits, sides = join([done.get(task.start) or run(task) for task in tasks])
         self.keep(np.flatnonzero(splits.feature >= 0))
@@ -81,7 +83,8 @@ class HeldRows:
 
     def _spans(self, centers: Floats) -> Spans:
         # On noise, the share of bins that must be refined depends on bins / sqrt(rows).
-        bins = np.ceil(4 * np.sqrt(self._stops - self._starts)).astype(np.int64)
+        most = max(MOST_SUMS // (len(self._search.categories) * self._search.width), 16)
+        bins = np.minimum(4 * np.sqrt(self._stops - self._starts), most).astype(np.int64) + 1
         return kernels.tree_rows.Spans(self._starts, self._stops, centers.copy(), bins)
 
 
@@ -106,7 +109,13 @@ class _Batch:
         return _concat(self.map(count, self.parts))
 
     def finer(self, bins: Bins, scores: Floats) -> Bins:
-        sizes = np.where(bins.low < bins.high, bins.sums[:, 0], 1).astype(np.int64)
+        divided = bins.low < bins.high
+        if bins.sums[divided, 0].sum() * self.search.width > MOST_SUMS:
+            # The best go first, and what they hold may rule out the rest.
+            ranked = np.flatnonzero(divided)[np.argsort(-scores)]
+            sums_before = np.cumsum(bins.sums[ranked[:-1], 0]) * self.search.width
+            divided[ranked[1:]] = sums_before < MOST_SUMS
+        sizes = np.where(divided, bins.sums[:, 0], 1).astype(np.int64)
         ends = np.concatenate([[0], np.cumsum(sizes)])[bins.starts]
 
         def refine(features: Ints) -> Bins:
@@ -120,12 +129,14 @@ class _Batch:
                 np.empty(rows.max(initial=0) + 1, np.int64),
             )
             part = bins._replace(starts=bins.starts[own])
-            kernels.tree_rows.refine(self.held, self.spans, features, part, finer, *scratch)
+            kernels.tree_rows.refine(
+                self.held, self.spans, features, part, divided, finer, *scratch
+            )
             return finer.trimmed()
 
         return _concat(self.map(refine, self.parts))
 
-    def partition(self, splits: Splits, order: Any, *, codes: bool) -> None:
+    def partition(self, splits: Splits, order: Positions, *, codes: bool) -> None:
         """Put each node's left rows before its right ones."""
         made, held = splits.feature >= 0, self.held
         spans = _pick(self.spans, made)

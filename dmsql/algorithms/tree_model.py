@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 
 from dmsql import arguments, kernels
-from dmsql.algorithms import tree_storage, tree_text
+from dmsql.algorithms import tree_storage, tree_text, tree_tuning
 from dmsql.algorithms.model import HEADER, Exportable, Parts, require
 from dmsql.algorithms.predictor import Predictor, Request, tuning_table
 from dmsql.algorithms.target import Target
@@ -82,9 +83,9 @@ class Tree(Predictor, Exportable):
     def tune(self, validation: Data) -> Self:
         """The pruning of this tree that does best on the rows, or the smallest among equals."""
         losses, rows = self._losses(source_of(validation))
-        complexities, splits, removed = self._nodes.prunings(losses)
+        complexities, splits, totals = self._nodes.prunings(losses)
         settings = {"complexity": complexities, "leaves": splits + 1}
-        tuning = tuning_table(self.target, settings, removed, rows)
+        tuning = tuning_table(self.target, settings, totals, rows)
         chosen = tuning.filter("chosen")["complexity"].item()
         return replace(self, _nodes=self._nodes.pruned(chosen), tuning=tuning)
 
@@ -117,10 +118,8 @@ class Tree(Predictor, Exportable):
 
     def _conditions(self, nodes: int) -> list[str]:
         branches = tree_text.branches(self._nodes, self.encoding.features, self.gaps)
-        return [
-            tree_text.ROOT,
-            *(next(branches).text(_PRINTED_CATEGORIES) for _ in range(nodes - 1)),
-        ]
+        texts = (branch.text(_PRINTED_CATEGORIES) for branch in islice(branches, nodes - 1))
+        return [tree_text.ROOT, *texts]
 
     @property
     def _rules(self) -> list[str]:
@@ -147,9 +146,10 @@ class Tree(Predictor, Exportable):
         """By node."""
         if self.target.labels is None:
             return pl.Series(self._nodes.groups.value[:, 0])
-        return self.target.labels[
-            (request or Request()).decide(self._shares, self.target.precedence)
-        ]
+        return self.target.labels[self._classes(request or Request())]
+
+    def _classes(self, request: Request) -> Ints:
+        return request.decide(self._shares, self.target.precedence)
 
     def _score(self, source: Source, request: Request) -> Source:
         outputs = {request.name: self._predictions(request)}
@@ -193,39 +193,19 @@ class Tree(Predictor, Exportable):
 
     def _export(self) -> tuple[str, Node]:
         values = list(self.encoding.read().values())
-        return "prediction", self._expression(values, self._predictions())
+        return "prediction", queries.per_row(
+            self._expression(values, self._predictions()), values[0]
+        )
 
     def _losses(self, source: Source) -> tuple[Floats, int]:
-        """The wrong classes or squared errors at each node, were it a leaf; and the rows."""
-        nodes, regression = self._nodes, self.target.labels is None
-        actual, means = self.target.read(source), nodes.groups.value[:, 0]
-        by_node = {queries.LEAF: np.arange(len(nodes))} | (
-            {queries.MEAN: means} if regression else {}
-        )
-        placed = self._look_up(source, pl.DataFrame(by_node))
-        columns, measures, by = queries.validation(actual, regression)
-        found = placed.select(columns).aggregate(measures, by).drop_nulls()
-        leaf, rows = found[queries.LEAF].to_numpy(), int(found["rows"].sum())
-        if not regression:
-            counts = np.zeros((len(nodes), len(self.target.counts) + 1))  # The last is for unseen.
-            counts[leaf, found["y"].to_numpy()] = found["rows"].to_numpy()
-            counts, classes = (
-                nodes.totals(counts),
-                Request().decide(self._shares, self.target.precedence),
+        actual, leaves = self.target.read(source), {queries.LEAF: np.arange(len(self._nodes))}
+        if self.target.labels is None:
+            placed = self._look_up(
+                source, pl.DataFrame({**leaves, queries.MEAN: self._predictions()})
             )
-            return counts.sum(axis=1) - counts[np.arange(len(nodes)), classes], rows
-        sums = np.zeros((len(nodes), 3))
-        sums[leaf] = found.select("rows", "residuals", "squares").to_numpy()
-        for level in nodes.levels[:0:-1]:
-            count, residuals, squares = sums[level].T
-            shift = means[level] - means[nodes.parent[level]]
-            moved = (
-                count,
-                residuals + count * shift,
-                squares + (2 * residuals + count * shift) * shift,
-            )
-            np.add.at(sums, nodes.parent[level], np.column_stack(moved))
-        return np.maximum(sums[:, 2], 0), rows
+            return tree_tuning.squared_errors(self._nodes, placed, actual)
+        placed = self._look_up(source, pl.DataFrame(leaves))
+        return tree_tuning.wrong_classes(self._nodes, placed, actual, self._classes(Request()))
 
     def _parts(self) -> Parts:
         rules = pl.repeat(None, len(self._nodes), dtype=pl.String, eager=True)
@@ -245,9 +225,7 @@ class Tree(Predictor, Exportable):
         shared, criterion = cls._shared_from(parts), parts[HEADER]["criterion"].item()
         regression = shared["target"].labels is None
         require(criterion in CRITERIA and regression == (criterion == "ssd"), "it has no criterion")
-        encoding, gaps = (
-            Encoding.from_frame(parts["feature"]),
-            parts["feature"]["gaps"].fill_null(0),
-        )
+        encoding = Encoding.from_frame(parts["feature"])
+        gaps = parts["feature"]["gaps"].fill_null(0)
         nodes = tree_storage.read_nodes(parts["node"], encoding, shared["target"], criterion)
         return cls(encoding, tuple(gaps), criterion, nodes, **shared)

@@ -150,13 +150,6 @@ class Nodes:
         gains[self.inner] = loss[self.inner] - loss[1::2] - loss[2::2]
         return gains
 
-    def totals(self, at_leaves: Floats) -> Floats:
-        """Each node's sum over the leaves under it."""
-        totals = at_leaves.copy()
-        for level in self.levels[:0:-1]:
-            totals[self.parent[level][::2]] = totals[level][::2] + totals[level][1::2]
-        return totals
-
     @cached_property
     def strength(self) -> Floats:
         """The highest complexity at which each split stays; -inf at a leaf.

@@ -25,7 +25,7 @@ class Histograms(Protocol):
         """A histogram for each node and feature. Each category has a bin to itself."""
 
     def finer(self, bins: Bins, scores: Floats) -> Bins:
-        """The same, with each bin that spans several values divided. Those have these scores."""
+        """The same, with bins that span several values divided. `scores` are those bins'."""
 
 
 @dataclass(frozen=True)

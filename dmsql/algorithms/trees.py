@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import polars as pl
 
 from dmsql import arguments, progress, syntax
 from dmsql import features as feature_rules
@@ -10,17 +11,19 @@ from dmsql.algorithms.target import Target
 from dmsql.algorithms.tree_growth import Growth, Rows, assemble, summarize
 from dmsql.algorithms.tree_memory import HeldRows
 from dmsql.algorithms.tree_model import Tree
-from dmsql.algorithms.tree_nodes import Groups, weakest
+from dmsql.algorithms.tree_nodes import Groups, Ints, weakest
 from dmsql.algorithms.tree_passes import EngineRows
 from dmsql.algorithms.tree_search import Search
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.features import TARGET, Training
+from dmsql.queries import trees as queries
 
 MAX_FEATURES = 800  # A pass sends two numbers a feature, and PostgreSQL selects at most 1,664.
 MAX_CATEGORIES = 65_000  # A code has 16 bits.
 MAX_CELLS = 20_000_000  # Categories times classes: one node's histograms.
+_LONGEST_CASE = 50  # An engine codes more categories than this sooner by a join.
 _LARGEST = 1e140  # Past this, sums of squares overflow.
 
 
@@ -120,7 +123,13 @@ def _rows(search: Search, training: Training, goal: Target) -> Rows:
         return HeldRows(search, encoding.matrix(frame, one_hot=False), y, np.array([len(y)]))
     coded = dict(zip(encoding.columns, encoding.encode(one_hot=False), strict=True))
     coded[TARGET] = goal.code(syntax.column(TARGET))
-    return EngineRows(search, rows.select(coded), training.count)
+    lookups = {
+        name: pl.DataFrame({"category": feature.categories, "code": np.arange(float(size))})
+        for name, feature, size in zip(encoding.columns, encoding, search.categories, strict=True)
+        if size > _LONGEST_CASE
+    }
+    rows = rows.query(queries.looked_up(coded, list(lookups)), **lookups)
+    return EngineRows(search, rows, training.count)
 
 
 def _root(search: Search, training: Training, goal: Target, rows: Rows) -> Groups:
@@ -132,7 +141,7 @@ def _root(search: Search, training: Training, goal: Target, rows: Rows) -> Group
     )
 
 
-def _check_limits(training: Training, goal: Target, categories: np.ndarray) -> None:
+def _check_limits(training: Training, goal: Target, categories: Ints) -> None:
     if len(categories) > MAX_FEATURES:
         raise TooLarge(f"There are {len(categories):,} features, and a tree takes {MAX_FEATURES}.")
     name, most = training.encoding.names[categories.argmax()], categories.max()

@@ -126,19 +126,20 @@ def refine(
     spans: Spans,
     features: Ints,
     bins: Bins,
+    divided: Flags,
     out: Bins,
     slots: Ints,
     pairs: Floats,
     places: Ints,
 ) -> None:
-    """Replace each bin that may hide cuts by one bin a value. `slots` comes as -1, and stays so."""
+    """Replace each of the `divided` bins by one bin a value. `slots` comes as -1, and stays so."""
     size, values, targets = 0, pairs[0], pairs[1]
     for histogram in range(len(out.starts) - 1):
         node, place = divmod(histogram, len(features))
         first, stop, feature = bins.starts[histogram], bins.starts[histogram + 1], features[place]
         wanted = 0
         for at in range(first, stop):
-            if bins.low[at] < bins.high[at]:
+            if divided[at]:
                 slots[bins.key[at]] = wanted
                 wanted += int(bins.sums[at, COUNT])
         if wanted:
@@ -154,7 +155,7 @@ def refine(
                 position = np.uint32(values[i])
                 values[i], targets[i] = column[held.rows[position]], held.target[position]
         for at in range(first, stop):
-            if not bins.low[at] < bins.high[at]:
+            if not divided[at]:
                 put(out, size, bins.key[at], bins.low[at], bins.high[at])
                 add(out.sums[size], bins.sums[at], 1.0)
                 size += 1

@@ -5,12 +5,16 @@ The rows have a float64 column for each feature, named by `feature`, and the tar
 
 from collections.abc import Callable, Mapping, Sequence
 
+from sqlglot import exp
+
 from dmsql import syntax
 from dmsql.syntax import ROWS, Columns, Node, column, fill
 
 KEYS = 1 << 17
 """The keys that each histogram has for its bins. The first is for gaps."""
 LEAF, MEAN = "__dm_leaf", "__dm_mean"
+COUNT = {"rows": fill("count(y)")}
+MOMENTS = {**COUNT, "errors": fill("sum(y)"), "squares": fill("sum(y * y)")}
 
 # A row for each value, with the key of its bin.
 _VALUES = f"""
@@ -60,14 +64,26 @@ def cascade(
     return syntax.case(branches[::-1], default)
 
 
-def validation(actual: Node, regression: bool) -> tuple[Columns, Columns, list[str]]:
-    """What to select, measure and group by, for the errors at each LEAF, whose mean is MEAN."""
-    y = fill(":actual - :mean", actual=actual, mean=column(MEAN)) if regression else actual
-    measures = {"rows": "count(y)"}
-    if regression:
-        measures |= {"residuals": "sum(y)", "squares": "sum(y * y)"}
-    filled = {name: fill(measure) for name, measure in measures.items()}
-    return {LEAF: column(LEAF), "y": y}, filled, [LEAF] if regression else [LEAF, "y"]
+def per_row(result: Node, value: Node) -> Node:
+    """A tree may be one constant, which Polars would give once and not for each row."""
+    if result.find(exp.Column):
+        return result
+    return fill("CASE WHEN :x IS NULL THEN :result ELSE :result END", x=value, result=result)
+
+
+def outcomes(actual: Node) -> Columns:
+    return {LEAF: column(LEAF), "y": actual}
+
+
+def errors(actual: Node) -> Columns:
+    return outcomes(fill(":actual - :mean", actual=actual, mean=column(MEAN)))
+
+
+def looked_up(values: Columns, lookups: Sequence[str]) -> Node:
+    """The values, with each of the `lookups` coded by an input of its name: (category, code)."""
+    joins = "".join(f" LEFT JOIN {name} ON r.{name} = {name}.category" for name in lookups)
+    codes = {name: column("code", name) for name in lookups}
+    return fill(f"SELECT :values FROM {ROWS} AS r{joins}", values={**values, **codes})
 
 
 def routed(node: Node) -> Node:
