@@ -26,6 +26,15 @@ def test_agrees_with_brute_force(seed, kind):
     assert found.rows() == oracle.itemsets(baskets, kind=kind, **options)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_long_bitsets_that_get_squeezed(kind):
+    rng = random.Random(0)
+    baskets = [rng.sample(range(36), rng.randint(3, 7)) for _ in range(5000)]
+    assert mine(oracle.long(baskets), min_count=2, kind=kind).rows() == oracle.itemsets(
+        baskets, 2, kind=kind
+    )
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_the_budget_changes_nothing(seed, monkeypatch):
     monkeypatch.setattr(basket_counting, "_CANDIDATES", [0, 60, 100_000, 0][seed % 4])

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dmsql.kernels.sets import Codes
 
 _BLOCK = 2**16
-_STEPS = 30  # For each result allowed, the candidate rules that may be weighed.
+_STEPS = 8  # For each result allowed, the candidate rules that may be weighed.
 MEASURES = {
     "count": pl.col("xy"),
     "support": formulas.support_from_counts("xy", "n"),
@@ -95,17 +95,18 @@ def association_rules(
 
     found = _in_dictionary_order(apriori(rows, search))
     wanted = kernels.rules.Wanted(found.baskets, *thresholds)
-    rules, steps = np.empty((0, 3), np.int32), 0
+    batches, steps = [np.empty((0, 3), np.int32)], 0
+    advice = ", or ask for fewer rules with min_confidence, max_consequent or consequent"
     for batch, work in kernels.rules.derive(found.sets, found.counts, found.sides, wanted):
-        rules, steps = np.concatenate([rules, batch]), steps + work
-        if len(rules) > top:
-            rules = _best(rules, found, by, top)
-        advice = ", or ask for fewer rules with min_confidence, max_consequent or consequent"
-        if len(rules) > most:
+        batches, steps = [*batches, batch], steps + work
+        if sum(map(len, batches)) > top:
+            batches = [_best(np.concatenate(batches), found, by, top)]
+        if sum(map(len, batches)) > most:
             raise search.too_many(most, "rules", advice)
         if steps > _STEPS * search.room:
             raise search.too_many(_STEPS * search.room, "candidate rules", advice)
-    return _in_blocks(_best(rules, found, by, top), lambda rows: _describe_rules(rows, found))
+    rules = _best(np.concatenate(batches), found, by, top)
+    return _in_blocks(rules, lambda rows: _describe_rules(rows, found))
 
 
 def _in_dictionary_order(found: Itemsets) -> Itemsets:

@@ -31,6 +31,22 @@ def set_bits(
             bits[np.uint64(offsets[np.uint32(items[np.uint64(at)])] + word)] |= bit
 
 
+@inlined
+def squeeze(bits: Counts, at: int, mask: int, words: int) -> None:
+    """Keep only the bits that the bitset at `mask` has, moved up close to each other."""
+    kept = word = 0
+    for place in range(words):
+        left, source = bits[mask + place], bits[at + place]
+        while left:
+            word |= np.int64(source & left & -left != 0) << (kept & 63)
+            left &= left - 1
+            kept += 1
+            if not kept & 63:
+                bits[at + (kept >> 6) - 1], word = word, 0
+    for place in range(kept >> 6, words_for(kept)):
+        bits[at + place], word = word, 0
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def intersect(_typing: Any, bits: Any, a: Any, b: Any, out: Any, words: Any) -> Any:
     """Write the AND of the words at `a` and `b` to `out`, and count its bits.

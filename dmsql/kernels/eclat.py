@@ -2,14 +2,15 @@
 
 from typing import NamedTuple
 
-from dmsql.kernels.bitsets import intersect
+from dmsql.kernels.bitsets import intersect, squeeze, words_for
 from dmsql.kernels.compiler import inlined, leaf
 from dmsql.kernels.sets import Codes, Counts
 
 ALL, CLOSED, MAXIMAL = range(3)
 FOUND, VISITED = range(2)  # The tally, which has a row for each task.
 AT, ITEM, COUNT = range(3)  # An entry: an item that extends a set, and where their bitset is.
-BEGIN, NEXT, END, SIZE = range(4)  # A frame: one set's entries, the next to try, and its size.
+# A frame: one set's entries, the next to try, its size, and the words in use in their bitsets.
+BEGIN, NEXT, END, SIZE, WORDS, FRAME = range(6)
 
 
 class Goal(NamedTuple):
@@ -53,7 +54,7 @@ def search(
     while frame or frames[NEXT] == root:
         entry, begin = frames[frame + NEXT], frames[frame + END]
         if entry == begin:
-            frame -= 4
+            frame -= FRAME
             continue
         most = 2 * begin - frames[frame + BEGIN]
         if (
@@ -67,6 +68,7 @@ def search(
         if tally[task, VISITED] % 256 == 0 and past_limits(tally, goal):
             break
         own, count, size = entries[entry + AT], entries[entry + COUNT], frames[frame + SIZE]
+        span = frames[frame + WORDS]
         written, path[size] = min(written, size), entries[entry + ITEM]
         size += 1
 
@@ -77,7 +79,7 @@ def search(
         untried = end = begin
         for other in range(first, last, 3):
             at, out = entries[other + AT], slot(end, words)
-            both = 0 if other == entry else intersect(bits, own, at, out, marked_words)
+            both = 0 if other == entry else intersect(bits, own, at, out, span)
             if both < goal.min_count:
                 continue
             skip = marked_words
@@ -103,7 +105,7 @@ def search(
             # If all the extensions are frequent together, nothing smaller can be maximal.
             other = untried
             while other < end and count >= goal.min_count:
-                count, own = intersect(bits, own, entries[other + AT], 0, words), 0
+                count, own = intersect(bits, own, entries[other + AT], 0, span), 0
                 other += 3
             result = count >= goal.min_count
             if result:
@@ -112,7 +114,7 @@ def search(
                     size += 1
                 for other in range(begin, untried, 3):
                     result &= (
-                        intersect(bits, own, entries[other + AT], words, words) < goal.min_count
+                        intersect(bits, own, entries[other + AT], words, span) < goal.min_count
                     )
                 end = untried
         if size > goal.max_size:
@@ -125,7 +127,15 @@ def search(
             written = size
             tally[task, FOUND] += 1 if size < goal.hopeless_size else goal.max_found + 1
         if untried < end:
-            frame += 4
+            # Deep in a large table the bitsets are mostly zeros. Squeezing one costs a step for each
+            # of this set's baskets, which enough extensions repay.
+            count, own = entries[entry + COUNT], entries[entry + AT]
+            if words == marked_words and span > 16 and count < span * min(16, (end - untried) // 6):
+                for other in range(begin, end, 3):
+                    squeeze(bits, entries[other + AT], own, span)
+                span = words_for(count)
+            frame += FRAME
+            frames[frame + WORDS] = span
             frames[frame + BEGIN], frames[frame + NEXT] = begin, untried
             frames[frame + END], frames[frame + SIZE] = end, size
     return -1, used

@@ -20,8 +20,10 @@ from dmsql.kernels.eclat import (
     COUNT,
     END,
     FOUND,
+    FRAME,
     ITEM,
     NEXT,
+    WORDS,
     Goal,
     Workspace,
     past_limits,
@@ -88,7 +90,7 @@ def _mine_roots(
     """Make the bitsets for each of this task's roots, search under it, and return the trail."""
     total = len(names)
     seen, offsets = np.zeros(total + 1, np.int64), np.zeros(total, np.int64)
-    frames, entries = np.zeros(4 * total + 8, np.int64), np.zeros(3 * total, np.int64)
+    frames, entries = np.zeros(FRAME * (total + 2), np.int64), np.zeros(3 * total, np.int64)
     bits, path, trail = np.zeros(0, np.int64), np.zeros(total, np.int64), np.zeros(0, np.int32)
     used = words = marked_words = end = len(trail)
     for item in range(total):
@@ -110,7 +112,7 @@ def _mine_roots(
             else:  # Nothing goes with this root.
                 entries[COUNT] = len(chosen)
         first = _put_rarer_first(entries[:end], root)
-        frames[NEXT], frames[END], frame = first, end, frames[BEGIN]
+        frames[NEXT], frames[END], frames[WORDS], frame = first, end, marked_words, frames[BEGIN]
         while first < end and frame >= 0:
             most = 2 * frames[frame + END] - frames[frame + BEGIN]
             entries, bits = _room(entries, most), _room(bits, slot(most, words))
