@@ -49,8 +49,11 @@ CREATE OR REPLACE MACRO __dm_unquote(text) AS
 -- `texts` has a filename and a content for each file.
 CREATE OR REPLACE MACRO __dm_parse_baskets(texts, separator) AS TABLE
     WITH __dm_files AS (
-        SELECT __dm_file.filename, replace(replace(
-            ltrim(__dm_file.content, chr(65279)), chr(13) || chr(10), chr(10)), chr(13), chr(10)) || chr(10) AS content
+        -- A spreadsheet may put a byte-order mark and a line such as sep=; before the first basket.
+        SELECT __dm_file.filename, regexp_replace(
+            replace(replace(__dm_file.content, chr(13) || chr(10), chr(10)), chr(13), chr(10)),
+            '^\x{FEFF}?(sep=.\n)?',
+            '') || chr(10) AS content
         FROM query_table(CASE
             WHEN length(separator) = 1 AND separator NOT IN ('"', chr(10), chr(13)) THEN texts
             ELSE error('separator must be one character, such as a comma or a space, not "' || coalesce(separator, 'NULL') || '".')

@@ -30,7 +30,7 @@ def read(request, tmp_path):
         ('tea,jam\n"crème, fraîche"\n12" pizza,NA,007\n', ","),
         ('\ufefftea,jam,,\r\n\r\n,,,\r\n"crème, fraîche",,,\r\n"12"" pizza","NA",007', ","),
         (' tea ,\tjam\xa0\r "crème, fraîche " \r  \r12" pizza , NA,007\r', ","),
-        ('tea;jam\ncrème, fraîche\n12" pizza;NA;007', ";"),
+        ('sep=;\r\ntea;jam\ncrème, fraîche\n12" pizza;NA;007', ";"),
         ('tea\tjam\ncrème, fraîche\t\n12" pizza\t\tNA\t007', "\t"),
         ('tea  jam \n"crème, fraîche"\n "12"" pizza"  NA 007', " "),
         ('tea^jam\ncrème, fraîche\n12" pizza^NA^007', "^"),

@@ -1,6 +1,7 @@
 """Baskets as they come, turned into rows of `basket, item`."""
 
 import os
+import re
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +12,7 @@ from dmsql.engines.source import Names
 from dmsql.errors import EngineError, InvalidArgument, InvalidData
 
 _SPACE = " \t\r\n\f\xa0"
+_PREAMBLE = "^\ufeff?(sep=.\n)?"  # What a spreadsheet may put before the first line.
 _QUOTED = '"(?:[^"]|"")*"'
 
 
@@ -91,7 +93,7 @@ def read_baskets(
 
 def _read_text(path: str | os.PathLike[str], encoding: str) -> str:
     try:
-        return Path(path).expanduser().read_text(encoding).removeprefix("\ufeff")
+        return re.sub(_PREAMBLE, "", Path(path).expanduser().read_text(encoding))
     except OSError as error:
         raise EngineError(f"Cannot read {os.fspath(path)!r}: {error.strerror}.") from error
     except (UnicodeError, LookupError) as error:

@@ -38,7 +38,7 @@ def squeeze(bits: Counts, at: int, mask: int, words: int) -> None:
     for place in range(words):
         left, source = bits[mask + place], bits[at + place]
         while left:
-            word |= np.int64(source & left & -left != 0) << (kept & 63)
+            word |= (source & left & -left != 0) << (kept & 63)
             left &= left - 1
             kept += 1
             if not kept & 63:

@@ -127,8 +127,8 @@ def search(
             written = size
             tally[task, FOUND] += 1 if size < goal.hopeless_size else goal.max_found + 1
         if untried < end:
-            # Deep in a large table the bitsets are mostly zeros. Squeezing one costs a step for each
-            # of this set's baskets, which enough extensions repay.
+            # Deep in a large table the bitsets are mostly zeros. Squeezing one costs a step for
+            # each of this set's baskets, which enough extensions repay.
             count, own = entries[entry + COUNT], entries[entry + AT]
             if words == marked_words and span > 16 and count < span * min(16, (end - untried) // 6):
                 for other in range(begin, end, 3):
