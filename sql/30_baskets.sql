@@ -1,5 +1,9 @@
 -- Baskets as they come: a long table or a list column, one basket a line, or one a row.
 
+-- A number that no other row has. It need not be the same the next time.
+CREATE OR REPLACE MACRO __dm_row_id() AS
+    row_number() OVER ();
+
 -- A row for each row of the source. With no basket column, the row number stands in.
 CREATE OR REPLACE MACRO __dm_basket_rows(source, basket, item) AS TABLE
     WITH __dm_picked AS (

@@ -36,6 +36,7 @@ class SparkDialect(WarehouseDialect):
             "THEN raise_error('Cannot scale an infinite value.') ELSE __dm_number({0}) END"
         ),
         "__dm_holds": "size(array_except(array_compact({1}), {0})) = 0",
+        "__dm_row_id": "monotonically_increasing_id()",
         "dm_entropy": f"{_SUM} abs(__dm_p * log2(__dm_p))) END",
         "dm_gini": f"1 - {_SUM} __dm_p * __dm_p) END",
         "__dm_micros": f"double(datediff(MICROSECOND, {_EPOCH}, CAST({{0}} AS TIMESTAMP_NTZ)))",
@@ -56,6 +57,8 @@ class SparkDialect(WarehouseDialect):
             case exp.Floor():  # Spark's gives a BIGINT, which large values overflow.
                 x = f"double({self.text(node.this)})"
                 return verbatim(f"IF(abs({x}) < 4e15, double(floor({x})), {x})")
+            case exp.ArrayAgg(this=exp.Distinct()):  # One shuffle, where DISTINCT takes two.
+                return verbatim(f"collect_set({self.text(node.this.expressions[0])})")
             case exp.Select():
                 self._zip_unnests(node)
         return super().rewrite(node)

@@ -20,6 +20,7 @@ _FUNCTIONS = (
     *(exp.Count, exp.Sum, exp.Avg, exp.Min, exp.Max, exp.StddevSamp, exp.VariancePop),
     *(exp.PercentileCont, exp.RowNumber, exp.Rank, exp.DenseRank, exp.Lag, exp.Lead),
     *(exp.Array, exp.ArrayAgg, exp.ArraySize, exp.Explode, exp.Rand),
+    *(exp.ArrayAppend, exp.ArrayContains),
 )
 _DUCKDB_ONLY = (exp.Lambda, exp.Bracket, exp.TryCast)
 _ON_LISTS = ("euclidean", "manhattan", "chebyshev", "cosine", "matching", "jaccard", "taxonomy")

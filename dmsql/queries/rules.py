@@ -14,7 +14,7 @@ STOP = 2**31 - 1  # Ends every basket. A walk that takes it stays where it is.
 def long_rows(is_list: bool, has_basket: bool) -> Node:
     """A row for each item, from rows of `basket` and `item`."""
     rows = (
-        f"SELECT {'basket' if has_basket else 'row_number() OVER () AS basket'}, item FROM {ROWS}"
+        f"SELECT {'basket' if has_basket else '__dm_row_id() AS basket'}, item FROM {ROWS}"
     )
     return fill(
         f"SELECT basket, {'unnest(item)' if is_list else 'item'} AS item FROM ({rows}) AS r"
@@ -74,7 +74,7 @@ def _walk(depth: int, with_basket: bool = False) -> str:
     An edge's step is `parent * 2^31 + code`. The step -1 lets a walk stop at that level.
     """
     kept = "basket, " * with_basket
-    rows = f"SELECT {kept}list_append(items, {STOP}) AS items, 0 AS node, 0 AS latest FROM {ROWS}"
+    rows = f"SELECT {kept}array_append(items, {STOP}) AS items, 0 AS node, 0 AS latest FROM {ROWS}"
     for level in range(depth):
         rows = f"""
             SELECT {kept}items, coalesce(edges.node, steps.node) AS node, code AS latest
