@@ -91,8 +91,10 @@ CREATE OR REPLACE MACRO dm_regression_metrics(source, actual, predicted) AS TABL
     WITH __dm_amounts AS (
         SELECT __dm_amount(COLUMNS([actual]), actual) AS __dm_x, __dm_amount(COLUMNS([predicted]), predicted) AS __dm_y
         FROM __dm_table(source)),
-    __dm_pairs AS (
-        SELECT __dm_squarable(__dm_x, actual) AS __dm_a, __dm_squarable(__dm_y, predicted) AS __dm_p FROM __dm_amounts)
+    __dm_pairs AS NOT MATERIALIZED (
+        SELECT __dm_squarable(__dm_x, actual) AS __dm_a, __dm_squarable(__dm_y, predicted) AS __dm_p FROM __dm_amounts),
+    -- Unlike dm_r2, this holds no values. Taken from one of them, the variance keeps its digits.
+    __dm_least AS (SELECT min(__dm_a) AS __dm_origin FROM __dm_pairs WHERE __dm_p IS NOT NULL)
     SELECT
         count(__dm_p - __dm_a) AS count,
         dm_me(__dm_a, __dm_p) AS me,
@@ -100,8 +102,9 @@ CREATE OR REPLACE MACRO dm_regression_metrics(source, actual, predicted) AS TABL
         dm_mape(__dm_a, __dm_p) AS mape,
         dm_rmse(__dm_a, __dm_p) AS rmse,
         dm_sse(__dm_a, __dm_p) AS sse,
-        dm_r2(__dm_a, __dm_p) AS r2
-    FROM __dm_pairs
+        1 - __dm_ratio(dm_sse(__dm_a, __dm_p), count(__dm_p - __dm_a)
+            * var_pop(CASE WHEN __dm_p IS NOT NULL THEN __dm_a - __dm_origin END)) AS r2
+    FROM __dm_pairs, __dm_least
     HAVING CASE WHEN count(__dm_p - __dm_a) = 0 THEN __dm_nothing_to_judge(actual, predicted) ELSE true END;
 COMMENT ON MACRO TABLE dm_regression_metrics IS 'One row with the count, ME, MAE, MAPE, RMSE, SSE and R2. Example: FROM dm_regression_metrics(''scored'', ''price'', ''prediction'')';
 

@@ -1,14 +1,15 @@
 -- Splitting rows at random, in the same way on every engine and in every version.
 
--- One round of a 32-bit integer hash. No product reaches 2^63.
+-- One round of a 32-bit integer hash. No product reaches 2^63. Other engines write xor as an operator,
+-- each with its own precedence, hence all the parentheses.
 CREATE OR REPLACE MACRO __dm_stir(x, shift, factor) AS
-    (xor(x, x >> shift) * factor) & 4294967295;
+    ((xor(x, (x >> shift))) * factor) & 4294967295;
 
 -- A key's place in the shuffle. It is the key's low 31 bits under a hash that is one-to-one in
 -- the next 31, so two keys never tie. Engines' own hashes differ, and md5 is slow.
 CREATE OR REPLACE MACRO __dm_draw(key, seed) AS
     __dm_stir(__dm_stir(
-        xor(key & 2147483647, (((key >> 31) & 2147483647) * 739982445 + seed * 695872825 + 1759714724) & 4294967295),
+        xor((key & 2147483647), ((((key >> 31) & 2147483647) * 739982445 + seed * 695872825 + 1759714724) & 4294967295)),
         16, 569420461), 15, 1935289751) * 2147483648 + (key & 2147483647);
 
 -- The shuffle of each stratum, cut into 1,024 pieces.

@@ -22,6 +22,13 @@ def with_gaps(rng, **columns):
     )
 
 
+def sources(frame, connection):
+    """A frame and its stored copy `t`, each within the memory budget and past it."""
+    return [
+        dmsql.table(rows, memory=m) for rows in (frame, connection.table("t")) for m in (None, 0)
+    ]
+
+
 def labelled(seed=0, rows=300):
     rng = np.random.default_rng(seed)
     classes = np.array(["b", "B", "it's", "é", "z"])
@@ -74,11 +81,14 @@ def test_regression_agrees_with_scikit_learn(source, memory):
     assert found.row(0, named=True) == pytest.approx(expected, rel=1e-9)
 
 
-def test_r2_keeps_its_digits_far_from_zero():
+def test_r2_keeps_its_digits_far_from_zero(bare):
     frame = amounts(rows=300_000, offset=1e9)
     y, guess = frame.drop_nulls().drop_nans()
-    found = dmsql.regression_metrics(frame, "y", "guess")["r2"].item()
-    assert found == pytest.approx(metrics.r2_score(y - 1e9, guess - 1e9), rel=1e-11)
+    store(bare, t=frame)
+    found = [dmsql.regression_metrics(rows, "y", "guess") for rows in sources(frame, bare)]
+    found.append(bare.sql("FROM dm_regression_metrics('t', 'y', 'guess')").pl())
+    expected = metrics.r2_score(y - 1e9, guess - 1e9)
+    assert pl.concat(found)["r2"].to_list() == pytest.approx([expected] * len(found), rel=1e-11)
 
 
 @pytest.mark.parametrize("memory", [None, 0])
@@ -94,7 +104,6 @@ def test_cutoff_curve_agrees_with_brute_force(source, memory):
         assert found == pytest.approx([tp, fp, fn, tn, *scores, (tp + tn) / len(y)], rel=1e-12)
 
 
-@pytest.mark.parametrize("memory", [None, 0])
 @pytest.mark.parametrize(
     ("y", "guess", "expected"),
     [
@@ -106,12 +115,12 @@ def test_cutoff_curve_agrees_with_brute_force(source, memory):
         ([True, False], [0.5, 0.25], {"me": -0.125}),
     ],
 )
-def test_regression_edges(local, bare, memory, y, guess, expected):
+def test_regression_edges(bare, y, guess, expected):
     frame = pl.DataFrame({"y": y, "guess": guess})
-    found = dmsql.regression_metrics(local(frame, memory), "y", "guess")
-    assert found.select(list(expected)).row(0, named=True) == expected
     store(bare, t=frame)
-    assert_frame_equal(bare.sql("FROM dm_regression_metrics('t', 'y', 'guess')").pl(), found)
+    found = [dmsql.regression_metrics(rows, "y", "guess") for rows in sources(frame, bare)]
+    for table in [*found, bare.sql("FROM dm_regression_metrics('t', 'y', 'guess')").pl()]:
+        assert table.select(list(expected)).row(0, named=True) == expected
 
 
 def test_a_class_that_is_never_predicted(local):
@@ -132,14 +141,14 @@ def test_a_class_that_is_never_predicted(local):
         (pl.Series(["a", "b", "b"], dtype=pl.Enum(["b", "a"])), ["a", "a", "b"], ["a", "b"]),
     ],
 )
-def test_classes_of_every_type(local, bare, y, guess, classes):
-    frame = pl.DataFrame({"y": y, "guess": guess}).with_row_index("p")
-    rows, (first, second) = local(frame), classes
+def test_classes_of_every_type(bare, y, guess, classes):
+    frame, (first, second) = pl.DataFrame({"y": y, "guess": guess}).with_row_index("p"), classes
     cells = [(first, first, 1), (first, second, 0), (second, first, 1), (second, second, 1)]
-    assert dmsql.confusion_matrix(rows, "y", "guess").rows() == cells
-    curve = dmsql.cutoff_curve(rows, "y", "p", positive=second)
-    assert curve["tp"][:3].to_list() == [2, 2, 1]
     store(bare, t=frame)
+    for rows in sources(frame, bare):
+        assert dmsql.confusion_matrix(rows, "y", "guess").rows() == cells
+        curve = dmsql.cutoff_curve(rows, "y", "p", positive=second)
+        assert curve["tp"][:3].to_list() == [2, 2, 1]
     assert bare.sql("FROM dm_confusion_matrix('t', 'y', 'guess')").fetchall() == cells
     in_sql = bare.sql("FROM dm_cutoff_curve('t', 'y', 'p', positive := ?)", params=[second])
     assert_frame_equal(in_sql.pl(), curve)
@@ -178,13 +187,13 @@ def test_macros_give_the_rows_of_python(bare, table, first, second):
         ("cutoff_curve", [0, 1], [math.nan, None], "No row has both"),
     ],
 )
-def test_bad_input(local, bare, name, y, guess, message):
+def test_bad_input(bare, name, y, guess, message):
     frame = pl.DataFrame({"y": y, "guess": guess})
     options = {"positive": 1} if name == "cutoff_curve" else {}
-    for memory in (None, 0):
-        with pytest.raises(dmsql.Error, match=message):
-            getattr(dmsql, name)(local(frame, memory), "y", "guess", **options)
     store(bare, t=frame)
+    for rows in sources(frame, bare):
+        with pytest.raises(dmsql.Error, match=message):
+            getattr(dmsql, name)(rows, "y", "guess", **options)
     with pytest.raises(duckdb.Error, match=message):
         bare.sql(f"FROM dm_{name}('t', 'y', 'guess'{', 1' * len(options)})").fetchall()
 

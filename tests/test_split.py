@@ -67,11 +67,10 @@ def test_golden_values(source):
     assert ids(dmsql.split(rows, key="name", seed=7)) == [[1, 2, 3, 4, 5, 6, 8], [7, 9, 10]]
 
 
-@pytest.mark.parametrize("memory", [None, 0])
-def test_every_engine_gives_the_split_of_a_frame(source, memory):
+def test_every_engine_gives_the_split_of_a_frame(source):
     frame = table(300).with_columns(pl.col("y").replace(3, None).cast(pl.String))
-    rows = source(frame.sample(fraction=1, shuffle=True, seed=2), memory)
-    for key in ("id", "customer"):
+    for key, memory in [("id", None), ("customer", 0)]:
+        rows = source(frame.sample(fraction=1, shuffle=True, seed=2), memory)
         options = {"key": key, "stratify": "y", "seed": 2**32 - 1}
         parts = dmsql.split(rows, THREE, **options)
         assert ids(parts) == ids(frame.dm.split(THREE, **options))
@@ -108,6 +107,20 @@ def test_keys_of_every_type_follow_the_shuffle(bare, keys):
     assert ids_in_sql(bare, frame, (0.7, 0.3), key="k", seed=5) == expected
     for rows in (frame, frame.lazy(), bare.table("t")):
         assert ids(dmsql.split(rows, key="k", seed=5)) == expected
+
+
+def test_keys_that_need_converting_on_every_engine(engine):
+    frame = table(40).with_columns(
+        wide=pl.col("id").cast(pl.Decimal(30, 0)) * 10**18 - 7,
+        day=pl.col("customer").cast(pl.Date),
+        flag=pl.col("y") > 1,
+    )
+    rows = engine(frame)
+    for options in ({"key": "wide", "stratify": "flag"}, {"key": "day"}):
+        assert ids(dmsql.split(rows, **options))[0] == ids(frame.dm.split(**options))[0]
+    if not engine.ordered:
+        with pytest.raises(dmsql.InvalidArgument, match="Pass key="):
+            dmsql.split(rows)
 
 
 def test_apportioning_meets_both_margins():

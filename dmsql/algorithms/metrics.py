@@ -1,5 +1,6 @@
 """How good predictions are. Each table uses the rows that have both values."""
 
+import math
 from contextlib import AbstractContextManager, nullcontext
 
 import polars as pl
@@ -66,15 +67,18 @@ def regression_metrics(data: Data, actual: str, predicted: str) -> pl.DataFrame:
             found = kernels.metrics.regression(*(values.to_numpy() for values in rows.collect()))
         else:
             found = rows.aggregate(queries.regression_measures()).row(0, named=True)
-    for side, name in names.items():
-        if (found.pop(f"largest_{side}") or 0) >= _LARGEST:
-            raise InvalidData(
-                f"The column {name!r} has a value that is infinite, or too large to square. "
-                "Filter those rows out, or make it NULL."
-            )
-    require_rows(int(found["count"]), *names.values())
+        for side, name in names.items():
+            if (found[f"largest_{side}"] or 0) >= _LARGEST:
+                raise InvalidData(
+                    f"The column {name!r} has a value that is infinite, or too large to square. "
+                    "Filter those rows out, or make it NULL."
+                )
+        require_rows(int(found["count"]), *names.values())
+        if not rows.held:  # A second pass, because dm_r2 would hold all the values.
+            ssd = rows.aggregate(queries.variance(found["origin"])).item() * found["count"]
+            found["r2"] = 1 - found["sse"] / ssd if ssd else math.nan
     schema = {"count": pl.Int64, **dict.fromkeys(queries.REGRESSION, pl.Float64)}
-    return pl.DataFrame([found], schema).fill_nan(None)
+    return pl.DataFrame({name: [found[name]] for name in schema}, schema).fill_nan(None)
 
 
 def amounts(source: Source, name: str, argument: str) -> Node:

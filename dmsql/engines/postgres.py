@@ -54,6 +54,7 @@ class PostgresDialect(WarehouseDialect):
         ),
         "dm_entropy": f"SELECT abs(sum(__dm_p * ln(__dm_p)) / ln(2.0)) FROM {_SHARES}",
         "dm_gini": f"SELECT 1 - sum(__dm_p * __dm_p) FROM {_SHARES}",
+        "__dm_text_number": "CAST(CAST('x' || substr(md5({0}), 1, 15) AS BIT(60)) AS BIGINT)",
         "__dm_micros": _MICROS,
         "__dm_utc_micros": _MICROS,
         "__dm_from_micros": f"TIMESTAMP 'epoch' {_SINCE}",

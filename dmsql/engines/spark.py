@@ -39,6 +39,7 @@ class SparkDialect(WarehouseDialect):
         "__dm_row_id": "monotonically_increasing_id()",
         "dm_entropy": f"{_SUM} abs(__dm_p * log2(__dm_p))) END",
         "dm_gini": f"1 - {_SUM} __dm_p * __dm_p) END",
+        "__dm_text_number": "bigint(conv(substr(md5({0}), 1, 15), 16, 10))",
         "__dm_micros": f"double(datediff(MICROSECOND, {_EPOCH}, CAST({{0}} AS TIMESTAMP_NTZ)))",
         "__dm_utc_micros": "double(unix_micros({0}))",
         "__dm_from_micros": f"timestampadd(MICROSECOND, bigint({{0}}), {_EPOCH})",

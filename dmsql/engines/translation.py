@@ -60,6 +60,7 @@ _OPERATIONS: dict[type[Node], Callable[..., pl.Expr]] = {
     exp.Max: pl.Expr.max,
     exp.Avg: pl.Expr.mean,
     exp.StddevSamp: pl.Expr.std,
+    exp.VariancePop: lambda x: x.var(ddof=0),
     exp.Sum: lambda x: pl.when(x.count() > 0).then(x.sum()),
 }
 
