@@ -42,6 +42,7 @@ def new(rows):
     )
 
 
+@pytest.mark.parametrize("model", ["drop"], indirect=True)
 def test_predict_and_exported_sql_on_every_source(source, model, new):
     expected = model.predict(new)
     assert expected["cluster"].n_unique() >= 4
@@ -56,6 +57,8 @@ def test_expression_and_macro_agree_with_predict(bare, model, new):
     expected = model.predict(new)
     assert new.with_columns(model.to_expr()).equals(expected)
     store(bare, new=new, segments=model.to_frame().reverse())
+    assert model.predict(bare.table("new")).pl().equals(expected)
+    assert bare.sql(f"SELECT *, {model.to_sql()} AS cluster FROM new").pl().equals(expected)
     assert bare.sql("FROM dm_kmeans_predict('new', 'segments')").pl().equals(expected)
     named = bare.sql("FROM dm_kmeans_predict('new', 'segments', name := 'my \"own\"')")
     assert named.pl().equals(model.predict(new, name='my "own"'))

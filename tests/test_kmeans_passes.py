@@ -5,33 +5,27 @@ import pytest
 
 import dmsql
 from dmsql.engines.sql_source import SqlSource
-from tests.clusters import MEASUREMENTS, assert_same_fit, blobs
+from tests.clusters import MEASUREMENTS, assert_same_fit, blobs, frame
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """The rows that each query brings to Python."""
     found = []
-    collect, batches = SqlSource.collect, SqlSource.batches
+    collect = SqlSource.collect
 
-    def watched_collect(self):
+    def watched(self):
         found.append(collect(self))
         return found[-1]
 
-    def watched_batches(self, rows):
-        parts = list(batches(self, rows))
-        found.append(pl.concat(parts) if parts else pl.DataFrame())
-        return iter(parts)
-
-    monkeypatch.setattr(SqlSource, "collect", watched_collect)
-    monkeypatch.setattr(SqlSource, "batches", watched_batches)
+    monkeypatch.setattr(SqlSource, "collect", watched)
     return found
 
 
 @pytest.mark.parametrize("memory", [0, 4000, None])
-def test_mixed_features_at_any_budget(source, memory, penguins):
+def test_mixed_features_at_any_budget(local, memory, penguins):
     features, options = [*MEASUREMENTS[:2], "island", "sex"], {"k": 3, "missing": "impute"}
-    model = dmsql.kmeans(source(penguins, memory), features, **options)
+    model = dmsql.kmeans(local(penguins, memory), features, **options)
     assert_same_fit(model, dmsql.kmeans(penguins, features, **options))
 
 
@@ -51,7 +45,8 @@ def test_separate_blobs_take_few_passes_and_the_same_sample(engine, passes):
     table = engine(rows, memory="300kB")
     passes.clear()
     model = dmsql.kmeans(table, rows.columns, k=8)
-    assert len(passes) <= 5  # The count, the profile, the sample, a tally, the boundary.
+    # The profile, the sample, a tally and the boundary, beside bare counts of the rows.
+    assert sum(each.columns != ["count"] for each in passes) <= 4
     assert_same_fit(model, dmsql.kmeans(rows, rows.columns, k=8))
 
 
@@ -60,6 +55,12 @@ def test_the_start_sample_is_the_same_on_every_engine(engine):
     options = {"k": 3, "restarts": 1, "max_iter": 1}  # One step still shows every bit of the start.
     model = dmsql.kmeans(engine(rows, memory=0), rows.columns, **options)
     assert_same_fit(model, dmsql.kmeans(rows, rows.columns, **options))
+
+
+def test_an_empty_cluster_takes_the_farthest_row_on_every_engine(engine):
+    table = engine(frame([0, 1, 10]), memory=0)
+    model = dmsql.kmeans(table, "f0", k=3, init=frame([0, 10, 99]), max_iter=1)
+    assert model.centroids["f0"].to_list() == pytest.approx([0, 10, 1])
 
 
 @pytest.mark.parametrize("memory", [0, 400_000])

@@ -21,7 +21,6 @@ from dmsql.queries import kmeans as queries
 from dmsql.queries.kmeans import LABEL, NEAREST
 from dmsql.syntax import column, fill
 
-_BATCH = 2**18
 _FULL = 0.9  # The part of the budget to aim for.
 _STEPS_AHEAD = 50  # A margin of more steps than this would fetch rows that never move.
 
@@ -100,24 +99,20 @@ class EngineRows:
         # ahead of them lasts twice as long.
         ahead = before + (after - before) * (0.9 * margin / step if step and not first else 0)
         centre = ahead if _drift(before, ahead) <= margin >= _drift(ahead, after) else before
-        columns, count = self._rows_within(centre, margin)
-        if count == self._capacity:  # There may be more.
+        columns = self._rows_within(centre, margin)
+        if (count := columns.shape[1]) == self._capacity:  # There may be more.
             self._share /= 2
             return None
         if margin == affordable:  # The sample's estimate is corrected by what really came.
             self._share *= min(_FULL * self._capacity / max(count, 1), 2)
-        members = Members(columns, len(before), count=count)
+        members = Members(columns, len(before))
         members.follow(before, handicaps, anchors=before[:0])
         return _Boundary(members, centre, margin)
 
-    def _rows_within(self, centroids: Floats, margin: float) -> tuple[Floats, int]:
+    def _rows_within(self, centroids: Floats, margin: float) -> Floats:
         values, point = syntax.columns(self._encoding.columns), self._encoding.encode()
         query = queries.boundary(values, point, centroids, margin, self._capacity)
-        columns, count = np.empty((len(point), self._capacity)), 0
-        for batch in self._rows.query(query).batches(min(_BATCH, self._capacity)):
-            columns[:, count : count + batch.height] = self._encoding.matrix(batch)
-            count += batch.height
-        return columns, count
+        return self._encoding.matrix(self._rows.query(query).collect())
 
 
 def measured(rows: Source, encoding: Encoding, centroids: Floats, handicaps: Floats) -> Source:

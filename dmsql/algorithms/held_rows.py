@@ -19,11 +19,8 @@ def row_bytes(width: int) -> int:
 class Members:
     """Which cluster each of some points is in, kept up to date as the centroids move."""
 
-    def __init__(
-        self, columns: Floats, k: int, weights: Floats = _NONE, count: int | None = None
-    ) -> None:
-        """`count` says that only so many of the points are filled in."""
-        count = columns.shape[1] if count is None else count
+    def __init__(self, columns: Floats, k: int, weights: Floats = _NONE) -> None:
+        count = columns.shape[1]
         self._columns, self._weights = columns, weights
         self.labels: NDArray[np.int32] = np.full(count, k, np.int32)
         self.expiry = np.zeros(count)  # After the first step, each row's lead.
