@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics.pairwise import haversine_distances
 
 import dmsql
-from dmsql.algorithms import pairs
+from dmsql.algorithms import pair_memory
 from dmsql.algorithms.metric_space import METRICS
 from tests.conftest import store
 
@@ -235,6 +235,6 @@ def test_too_many_pairs_are_refused(monkeypatch):
     rows = pl.DataFrame({"x": range(90_001)})
     with pytest.raises(dmsql.TooLarge, match="up to 90,000 rows"):
         rows.dm.distance_matrix("x")
-    monkeypatch.setattr(pairs, "free_memory", lambda: 10**9)
+    monkeypatch.setattr(pair_memory, "free_memory", lambda: 10**9)
     with pytest.raises(dmsql.TooLarge, match=r"49,995,000 pairs of 10,000 rows, and 1\.0 GB"):
         rows.head(10_000).dm.distance_matrix("x")

@@ -14,7 +14,7 @@ from scipy.cluster import hierarchy
 from sklearn.metrics import silhouette_score
 
 import dmsql
-from dmsql.algorithms import pairs
+from dmsql.algorithms import pair_memory
 from dmsql.algorithms.dendrogram import LINKAGES
 from dmsql.algorithms.metric_space import METRICS
 from tests.conftest import store
@@ -120,6 +120,29 @@ def test_every_source_gives_the_same_tree(source, penguins):
     assert_frame_equal(found.cut(4), rows.dm.hierarchical(**options).cut(4))
 
 
+def test_a_warehouse_table_needs_an_id(engine):
+    rows = engine(pl.DataFrame({"x": [0, 7, 20]}))
+    if engine.ordered:
+        assert dmsql.hierarchical(rows, "x").ids.to_list() == [1, 2, 3]
+    else:
+        with pytest.raises(dmsql.InvalidArgument, match="id"):
+            dmsql.hierarchical(rows, "x")
+
+
+def test_every_kind_of_feature_merges_alike_on_every_engine(engine, tied):
+    rows = tied.with_columns(
+        pl.col("x").cast(pl.Float32),
+        pl.col("y").cast(pl.Decimal(9, 2)),
+        day=pl.col("z").cast(pl.Int32).cast(pl.Date),
+        flag=pl.col("z") > 2,
+        code=pl.col("y").cast(pl.Int16),
+        name=pl.when(pl.col("z") > 3).then(pl.col("name").str.to_uppercase()).otherwise("name"),
+    )
+    options = {"features": pl.exclude("name"), "id": "name", "categorical": ["code"]}
+    found, expected = dmsql.hierarchical(engine(rows), **options), rows.dm.hierarchical(**options)
+    assert_same(found, expected)
+
+
 def test_every_source_gives_the_same_linkage(source, tied):
     matrix = tied.head(20).dm.distance_matrix(["x", "y"], id="name")
     assert_same(dmsql.linkage(source(matrix.reverse())), matrix.dm.linkage())
@@ -184,6 +207,7 @@ def test_ids_keep_their_type(dtype, ids):
         ([("p", "q", 1), ("q", "p", 2)], "'q' and 'p' is 2.0, but the table also has another"),
         ([("p", "q", -1)], "'p' and 'q' is -1.0"),
         ([("p", "q", None)], "'p' and 'q' is None"),
+        ([("p", "q", sys.float_info.max)], "must be a number from 0 to 1e"),
         ([("p", "q", np.inf)], "'p' and 'q' is inf"),
         ([("p", "q", 1), ("p", "p", 3)], "must be 0"),
         ([("p", None, 1)], "must name two ids"),
@@ -202,6 +226,7 @@ def test_a_faulty_table_of_distances_is_refused(rows, message):
         ([1, 2], {"linkage": "ward", "metric": "manhattan"}, 'needs metric="euclidean"'),
         ([1, 2], {"linkage": "centroid", "metric": "gower"}, 'needs metric="euclidean"'),
         ([1, np.nan], {}, "column_0 has 1 gap"),
+        ([1e308, -1e308], {"metric": "manhattan"}, "Change its unit"),
         ([1, np.inf], {}, "infinite"),
         (np.empty((0, 2)), {}, "empty"),
         ([[1, 1], [0, 0]], {"metric": "cosine"}, "id 2 is zero in every feature"),
@@ -242,7 +267,7 @@ def test_a_cut_never_overwrites_the_id():
 
 
 def test_pairs_that_cannot_fit_are_refused(monkeypatch):
-    monkeypatch.setattr(pairs, "free_memory", lambda: 10**8)
+    monkeypatch.setattr(pair_memory, "free_memory", lambda: 10**8)
     rows = pl.DataFrame({"x": range(10_000)})
     with pytest.raises(dmsql.TooLarge, match=r'0\.4 GB.*"single", "centroid" or "ward"'):
         rows.dm.hierarchical("x", linkage="average")

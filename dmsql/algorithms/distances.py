@@ -5,7 +5,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from dmsql import arguments, kernels
-from dmsql.algorithms.pairs import Points, points_by_id, room_for
+from dmsql.algorithms.pair_memory import room_for
+from dmsql.algorithms.pair_points import Points, points_by_id
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidArgument

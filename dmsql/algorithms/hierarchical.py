@@ -7,8 +7,9 @@ import numpy as np
 from dmsql import arguments, kernels, progress
 from dmsql.algorithms.dendrogram import LINKAGES, Dendrogram
 from dmsql.algorithms.metric_space import METRICS
+from dmsql.algorithms.pair_memory import room_for
+from dmsql.algorithms.pair_points import Points, points_by_id
 from dmsql.algorithms.pair_table import read_pairs
-from dmsql.algorithms.pairs import Points, points_by_id, room_for
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidArgument, InvalidData

@@ -23,8 +23,8 @@ def read_pairs(source: Source) -> tuple[pl.Series, NDArray[np.float64]]:
     if row < table.height:
         first, second, distance = table.row(row)
         fault = "but the table also has another for that pair. Keep one."
-        if distance is None or not 0 <= distance < math.inf:
-            fault = "but it must be a finite number of 0 or more."
+        if distance is None or not 0 <= distance <= kernels.pair_linkage.LARGEST:
+            fault = f"but it must be a number from 0 to {kernels.pair_linkage.LARGEST:g}."
         elif first == second:
             fault = "but it must be 0."
         raise InvalidData(f"The distance of {first!r} and {second!r} is {distance}, {fault}")

@@ -11,14 +11,20 @@ from dmsql.kernels.cluster_index import TAG, WEIGHT, Clusters, Index, nearest, p
 from dmsql.kernels.compiler import leaf
 from dmsql.kernels.distances import Floats, Integers
 from dmsql.kernels.lanes import LANES
-from dmsql.kernels.merge_order import NOBODY, Advance, Joins, Queue, bid, open_bidding
-
-_BATCH = 512  # Searches between two looks at Ctrl-C.
+from dmsql.kernels.merge_order import (
+    NOBODY,
+    Advance,
+    Joins,
+    Queue,
+    bid,
+    open_bidding,
+    searches_at_a_time,
+)
 
 
 def link(points: Floats, sizes: Floats, ward: bool, advance: Advance) -> Joins:
     """The merges in order, with squared heights as their costs."""
-    count = len(points)
+    count, batch = len(points), searches_at_a_time(points, 512)
     # Ward's cost is 2 a b / (a + b) times the squared distance, for sizes a and b.
     clusters = Clusters.of(points, 0.5 / sizes if ward else np.full(count, 0.5))
     births = np.arange(count)[::-1].copy()
@@ -29,14 +35,14 @@ def link(points: Floats, sizes: Floats, ward: bool, advance: Advance) -> Joins:
     threads.map_blocks(
         lambda start, stop: _first_bids(index, clusters, births, queue, start, stop),
         len(index.clusters),
-        _BATCH,
+        batch,
     )
     open_bidding(queue, sizes)
-    for start in range(0, count - 1, _BATCH):
+    for start in range(0, count - 1, batch):
         if count - start < 0.6 * len(live):  # Empty lanes and stretched boxes slow the search.
             live = np.flatnonzero(sizes)
             index = cluster_index.build(clusters, births, *cluster_index.arrange(clusters, live))
-        stop = min(start + _BATCH, count - 1)
+        stop = min(start + batch, count - 1)
         _merge(index, clusters, births, sizes, queue, ward, joins, start, stop)
         advance(stop - start)
     return joins

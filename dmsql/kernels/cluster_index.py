@@ -167,7 +167,7 @@ def _to_boxes(sketch: Sketches, low: Sketches, high: Sketches, tile: int) -> Lan
     for axis in range(len(sketch)):
         value, row = lanes.repeat(sketch[axis]), tile * low.shape[1] + axis
         inside = lanes.smaller(lanes.larger(value, lanes.load(low, row)), lanes.load(high, row))
-        squared = _add_square(squared, lanes.subtract(value, inside))
+        squared = lanes.add_square(squared, lanes.subtract(value, inside))
     return squared
 
 
@@ -176,13 +176,8 @@ def _to_lanes(sketch: Sketches, tiles: Sketches, tile: int) -> Lanes:
     squared = lanes.repeat(0)
     for axis in range(len(sketch)):
         others = lanes.load(tiles, tile * tiles.shape[1] + axis)
-        squared = _add_square(squared, lanes.subtract(lanes.repeat(sketch[axis]), others))
+        squared = lanes.add_square(squared, lanes.subtract(lanes.repeat(sketch[axis]), others))
     return squared
-
-
-@inlined
-def _add_square(total: Lanes, difference: Lanes) -> Lanes:
-    return lanes.add(total, lanes.multiply(difference, difference))
 
 
 @inlined

@@ -156,14 +156,9 @@ def _insert(best: Sketches, first: int, rows: int, value: np.float32) -> None:
 
 
 @inlined
-def _add_square(total: Lanes, difference: Lanes) -> Lanes:
-    return lanes.add(total, lanes.multiply(difference, difference))
-
-
-@inlined
 def _add_axis(form: int, total: Lanes, difference: Lanes, cap: np.float32) -> Lanes:
     if form == SQUARES:
-        return _add_square(total, difference)
+        return lanes.add_square(total, difference)
     term = lanes.smaller(lanes.repeat(cap), lanes.absolute(difference))
     return lanes.larger(term if form == LARGEST else lanes.add(total, term), total)  # Skips NaN.
 
@@ -202,10 +197,10 @@ def _to_leaf(
         a = b = c = d = zero
         for axis in range(width):
             values = lanes.load(tiles, tile * width + axis)
-            a = _add_square(a, lanes.subtract(values, lanes.repeat(batch[axis, i])))
-            b = _add_square(b, lanes.subtract(values, lanes.repeat(batch[axis, j])))
-            c = _add_square(c, lanes.subtract(values, lanes.repeat(batch[axis, m])))
-            d = _add_square(d, lanes.subtract(values, lanes.repeat(batch[axis, n])))
+            a = lanes.add_square(a, lanes.subtract(values, lanes.repeat(batch[axis, i])))
+            b = lanes.add_square(b, lanes.subtract(values, lanes.repeat(batch[axis, j])))
+            c = lanes.add_square(c, lanes.subtract(values, lanes.repeat(batch[axis, m])))
+            d = lanes.add_square(d, lanes.subtract(values, lanes.repeat(batch[axis, n])))
         lanes.store(rough, row, a)
         lanes.store(rough, row + 1, b)
         lanes.store(rough, row + 2, c)

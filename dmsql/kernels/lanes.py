@@ -108,6 +108,11 @@ def multiply(builder: Any, a: Any, b: Any) -> Any:
 
 
 @_operation(_LANES, _LANES, _LANES)
+def add_square(builder: Any, total: Any, a: Any) -> Any:
+    return builder.fadd(total, builder.fmul(a, a, flags=["contract"]), flags=["contract"])
+
+
+@_operation(_LANES, _LANES, _LANES)
 def divide(builder: Any, a: Any, b: Any) -> Any:
     return builder.fdiv(a, b)
 

@@ -57,6 +57,11 @@ class Queue(NamedTuple):
         return Queue(np.full(count, NOBODY), np.full(count, np.inf), np.zeros(count), winners)
 
 
+def searches_at_a_time(points: Floats, most: int) -> int:
+    """Few enough for Ctrl-C to get through, even if each search reads every point."""
+    return max(min(most, 2**30 // max(points.size, len(points))), 1)
+
+
 @inlined
 def rank(cost: float) -> int:
     """`cost` rounded to about ten digits, as an integer that sorts the same way."""

@@ -31,6 +31,7 @@ CODES = {"complete": COMPLETE, "average": AVERAGE, "centroid": CENTROID, "ward":
 
 # A key is a rank with a cluster in its spare bits, so the smallest key names the nearest cluster.
 MAX_CLUSTERS = 1 << NOISE_BITS
+LARGEST = 1e300  # A distance much past this would rank as infinite.
 _NO_KEY = np.iinfo(np.int64).max
 _BATCH = 128  # Rows, or merges, between two looks at Ctrl-C.
 _WORTH_A_ROUND = 1 / 60  # The share of clusters that must merge, for a round to be the faster way.
@@ -59,7 +60,7 @@ def gather(a: Integers, b: Integers, distances: Floats, pairs: Floats) -> int:
     """
     for row in range(len(distances)):
         distance, at = abs(distances[row]), position(a[row], b[row])  # Ranks cannot take -0.0.
-        if not 0 <= distances[row] < np.inf or (a[row] == b[row] and distance):
+        if not 0 <= distances[row] <= LARGEST or (a[row] == b[row] and distance):
             return row
         if a[row] != b[row] and at < len(pairs):
             if pairs[at] < np.inf and abs(pairs[at] - distance) > 1e-9 * distance:

@@ -15,10 +15,11 @@ from dmsql.kernels.merge_order import (
     in_order,
     pair,
     precedes,
+    searches_at_a_time,
 )
 from dmsql.kernels.pair_linkage import position
 
-_BATCH = 128  # Rows between two looks at Ctrl-C.
+_WORTH_A_THREAD = 2**24  # Values that a batch of searches may have to read.
 
 
 def boruvka(points: Floats, advance: Advance) -> Joins:
@@ -34,8 +35,7 @@ def boruvka(points: Floats, advance: Advance) -> Joins:
     edges = Joins(np.arange(count), np.full(count, NOBODY), np.zeros(count))
     joins, bounds, done = Joins.empty(count - 1), np.full(count, np.inf), 0
 
-    # Long enough to be worth a thread, and short enough for Ctrl-C, if every search reads all.
-    batch = max(min(count // 8, 2**30 // points.size), 2**24 // points.size, _BATCH)
+    batch = searches_at_a_time(points, max(count // 8, _WORTH_A_THREAD // points.size))
 
     def search(start: int, stop: int) -> None:
         _search(index, clusters, trees, edges, bounds, start, stop)
@@ -107,12 +107,12 @@ def _join(
 
 def prim(metric: int, numbers: int, points: Floats, pairs: Floats, advance: Advance) -> Joins:
     """For any metric: grow one tree by its nearest row. Points with no features use `pairs`."""
-    count = len(points)
+    count, batch = len(points), searches_at_a_time(points, 512)
     # The tree starts from the last row. Rows outside it stay at the front, with their best edge.
     outside = points[:-1].T.copy()
     edges = Joins(np.arange(count - 1), np.full(count - 1, count - 1), np.full(count - 1, np.inf))
-    for start in range(count - 1, 0, -_BATCH):
-        stop = max(start - _BATCH, 0)
+    for start in range(count - 1, 0, -batch):
+        stop = max(start - batch, 0)
         _grow(metric, numbers, points, pairs, outside, edges, start, stop)
         advance(start - stop)
     return in_order(edges)
