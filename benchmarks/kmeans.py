@@ -2,11 +2,12 @@
 
 import duckdb
 import numpy as np
+import polars as pl
 from sklearn.cluster import KMeans
 from sklearn.metrics import calinski_harabasz_score, silhouette_score
 
 import dmsql
-from benchmarks import shapes
+from benchmarks import large, shapes
 from benchmarks.job import Case, Family, Job
 from dmsql.engines import macros
 
@@ -107,6 +108,46 @@ JOBS = [
         _stored,
         {"sql": lambda con: con.sql("FROM dm_kmeans_predict('t', 'm')").pl()},
         seconds=1,
+    ),
+]
+
+
+FEATURES = [f"f{position}" for position in range(10)]
+
+
+def _blobs(rng, first, count):
+    centers = np.random.default_rng(0).normal(scale=4, size=(8, len(FEATURES)))
+    points = centers[rng.integers(8, size=count)] + rng.normal(size=(count, len(FEATURES)))
+    return pl.DataFrame(points, FEATURES, orient="row")
+
+
+def _mllib(frame):
+    from pyspark.ml import clustering, feature
+
+    vectors = feature.VectorAssembler(inputCols=FEATURES, outputCol="raw").transform(frame)
+    scaled = feature.StandardScaler(inputCol="raw", outputCol="features").fit(vectors)
+    return clustering.KMeans(k=8, seed=0).fit(scaled.transform(vectors)).summary.trainingCost
+
+
+def _parquet_job(millions):
+    return Job(
+        f"k-means, {millions}M x 10 in Parquet, k=8, a budget of 256 MB",
+        lambda: large.on_duckdb(large.parquet(millions * 10**6, _blobs)),
+        {"duckdb": lambda table: dmsql.kmeans(table, FEATURES, k=8)},
+        megabytes=2000,
+    )
+
+
+LARGE = [
+    _parquet_job(5),
+    _parquet_job(50),
+    Job(
+        "k-means on Spark, 4M x 10, k=8, a budget of 64 MB",
+        lambda: large.on_spark(large.parquet(4_000_000, _blobs), "64MB"),
+        {"spark": lambda given: dmsql.kmeans(given[0], FEATURES, k=8)},
+        {"MLlib": lambda given: _mllib(given[1])},
+        lambda ours, theirs: ours.wss <= 1.005 * theirs,
+        speedup=2,
     ),
 ]
 
