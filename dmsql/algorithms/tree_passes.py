@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 BIN_BYTES, SUM_BYTES = 40, 40  # In a query's result, where each class has a row of its own.
 LEAST_MEMORY = 8 * 10**6  # Aggregates come back even when the budget is 0.
 FEWEST_BINS, MOST_BINS = 32, 4096
+KEYS = 1 << 17  # Each histogram has this many for its bins. The first is for gaps.
 SAMPLE_ROWS = 500
 DECILES = np.array([0.1, 0.5, 0.9])
 
@@ -93,13 +94,21 @@ class EngineRows:
         return self._source.query(queries.routed(self._splits.route(values, numbers)))
 
     def _settings(self, nodes: slice, centers: Floats, bins: Ints) -> pl.DataFrame:
-        low, middle, high = self._deciles[nodes].T
+        """The bins of each node and feature, as `queries.histograms` takes them."""
+        low, middle, high = self._deciles[nodes].reshape(-1, 3).T
+        histogram = np.arange(len(middle))
+        node, feature = np.divmod(histogram, len(self._search.categories))
         spread = np.where(high / 2 > low / 2, high / 2 - low / 2, 1.0)
-        settings = {"node": np.arange(len(bins)), "center": centers, "half": (bins - 1) // 2}
-        for j in np.flatnonzero(self._search.numeric).tolist():
-            name = queries.feature(j)
-            settings |= {f"{name}_middle": middle[j], f"{name}_spread": spread[j]}
-        return pl.DataFrame(settings)
+        return pl.DataFrame(
+            {
+                "histogram": histogram,
+                "first_key": histogram * KEYS,
+                "center": centers[node],
+                "half": (bins[node] - 1) // 2,
+                "middle": middle,
+                "spread": spread * self._search.numeric[feature],
+            }
+        )
 
 
 @dataclass
@@ -114,11 +123,11 @@ class _Batch:
 
     def coarse(self) -> Bins:
         if self._coarse is None:
-            query = queries.histograms(self.search.numeric.tolist(), not self.search.classes)
-            cells = self.rows.query(query, nodes=self.settings).collect()
+            query = queries.histograms(len(self.search.categories), not self.search.classes)
+            cells = self.rows.query(query, histograms=self.settings).collect()
             key, low, high, sums = self._read(cells, ["part"])
-            histograms = np.arange(len(self.settings) * len(self.search.categories) + 1)
-            starts = np.searchsorted(key, histograms * queries.KEYS)
+            histograms = np.arange(len(self.settings) + 1)
+            starts = np.searchsorted(key, histograms * KEYS)
             self._coarse = kernels.tree_bins.Bins(starts, key, low, high, sums)
         return self._coarse
 
@@ -126,15 +135,15 @@ class _Batch:
         spanning = bins.low < bins.high
         parts, whole = np.flatnonzero(spanning), np.flatnonzero(~spanning)
         key = bins.key[parts]
-        nodes, features = np.divmod(key // queries.KEYS, len(self.search.categories))
+        nodes, features = np.divmod(key // KEYS, len(self.search.categories))
         pieces = _pieces(nodes, bins.sums[parts, 0], scores, self.most_bins)
         ranges = {"low": bins.low[parts], "high": bins.high[parts], "pieces": pieces}
         wanted_features = np.unique(features).tolist()
         query = queries.refined(
-            self.search.numeric.tolist(), wanted_features, not self.search.classes
+            len(self.search.categories), wanted_features, not self.search.classes
         )
         wanted = pl.DataFrame({"part": parts, "bin": key, **ranges})
-        cells = self.rows.query(query, nodes=self.settings, parts=wanted).collect()
+        cells = self.rows.query(query, histograms=self.settings, parts=wanted).collect()
         part, *divided = self._read(cells, ["part", "piece"])
         part = np.concatenate([whole, part])
         order = np.argsort(part, kind="stable")

@@ -20,7 +20,6 @@ from dmsql.errors import InvalidData, TooLarge
 from dmsql.features import TARGET, Training
 from dmsql.queries import trees as queries
 
-MAX_FEATURES = 800  # A pass sends two numbers a feature, and PostgreSQL selects at most 1,664.
 MAX_CATEGORIES = 65_000  # A code has 16 bits.
 MAX_CELLS = 20_000_000  # Categories times classes: one node's histograms.
 _LONGEST_CASE = 50  # An engine codes more categories than this sooner by a join.
@@ -142,8 +141,6 @@ def _root(search: Search, training: Training, goal: Target, rows: Rows) -> Group
 
 
 def _check_limits(training: Training, goal: Target, categories: Ints) -> None:
-    if len(categories) > MAX_FEATURES:
-        raise TooLarge(f"There are {len(categories):,} features, and a tree takes {MAX_FEATURES}.")
     name, most = training.encoding.names[categories.argmax()], categories.max()
     if most > MAX_CATEGORIES or categories.sum() * len(goal.counts) > MAX_CELLS:
         raise TooLarge(

@@ -10,16 +10,21 @@ from sqlglot import exp
 from dmsql import syntax
 from dmsql.syntax import ROWS, Columns, Node, column, fill
 
-KEYS = 1 << 17
-"""The keys that each histogram has for its bins. The first is for gaps."""
 LEAF, MEAN = "__dm_leaf", "__dm_mean"
 COUNT = {"rows": fill("count(y)")}
 MOMENTS = {**COUNT, "errors": fill("sum(y)"), "squares": fill("sum(y * y)")}
 
-# A row for each value, with the key of its bin.
+# A row for each value, with the key of its bin. A category is its own bin. A number's bins widen
+# away from the middle, which suits any tails, and each step of the formula keeps order under
+# rounding, so bins never overlap. That holds whether an engine's cast rounds or truncates.
 _VALUES = f"""
-    SELECT unnest(list_value(:bins)) AS bin, unnest(list_value(:values)) AS x, :y AS y
-    FROM {ROWS} AS r JOIN nodes AS n ON r.node = n.node"""
+    SELECT v.x, :y AS y, h.first_key + coalesce(1 + CAST(CASE WHEN h.spread = 0 THEN v.x ELSE
+        h.half + h.half * sign(v.x - h.middle) * (1 - h.spread / (abs(v.x - h.middle) + h.spread))
+        END AS BIGINT), 0) AS bin
+    FROM (
+        SELECT unnest(list_value(:features)) AS feature, unnest(list_value(:values)) AS x, node, y
+        FROM {ROWS}
+    ) AS v JOIN histograms AS h ON v.node * :width + v.feature = h.histogram"""
 
 
 def feature(position: int) -> str:
@@ -109,23 +114,23 @@ def described() -> Node:
     )
 
 
-def histograms(numeric: Sequence[bool], regression: bool) -> Node:
-    """Given `nodes` (node, center, half, and each number's middle and spread)."""
+def histograms(width: int, regression: bool) -> Node:
+    """For `width` features, given `histograms` (histogram, first_key, center, half, middle, spread)."""
     cells = f"SELECT v.bin AS part, v.x, v.y FROM ({_VALUES}) AS v"
-    return _sums(cells, ["part"], numeric, range(len(numeric)), regression)
+    return _sums(cells, ["part"], width, range(width), regression)
 
 
-def refined(numeric: Sequence[bool], features: Sequence[int], regression: bool) -> Node:
-    """Given `nodes`, and `parts` (part, bin, low, high, pieces). No pieces means one a value."""
+def refined(width: int, features: Sequence[int], regression: bool) -> Node:
+    """Given also `parts` (part, bin, low, high, pieces). No pieces means one a value."""
     cells = f"""
         SELECT p.part, v.x, v.y, CASE WHEN p.pieces = 0 THEN v.x
             ELSE floor((v.x - p.low) / (p.high - p.low) * p.pieces) END AS piece
         FROM ({_VALUES}) AS v JOIN parts AS p ON v.bin = p.bin AND v.x >= p.low AND v.x <= p.high"""
-    return _sums(cells, ["part", "piece"], numeric, features, regression)
+    return _sums(cells, ["part", "piece"], width, features, regression)
 
 
 def _sums(
-    cells: str, keys: list[str], numeric: Sequence[bool], features: Sequence[int], regression: bool
+    cells: str, keys: list[str], width: int, features: Sequence[int], regression: bool
 ) -> Node:
     by = syntax.columns(keys if regression else [*keys, "y"])
     measures = {"low": "min(x)", "high": "max(x)", "rows": "count(*)"}
@@ -135,31 +140,8 @@ def _sums(
         f"SELECT :columns FROM ({cells}) AS cells GROUP BY :by",
         columns=by | {name: fill(measure) for name, measure in measures.items()},
         by=list(by.values()),
-        bins=[_key(position, numeric) for position in features],
-        values=[column(feature(position), "r") for position in features],
-        y=fill("r.y - n.center" if regression else "r.y"),
-    )
-
-
-def _key(position: int, numeric: Sequence[bool]) -> Node:
-    name = feature(position)
-    return fill(
-        "r.node * :stride + :first + coalesce(CAST(:place AS BIGINT) + 1, 0)",
-        stride=len(numeric) * KEYS,
-        first=position * KEYS,
-        place=_place(name) if numeric[position] else column(name, "r"),
-    )
-
-
-def _place(name: str) -> Node:
-    """From 0 to twice `half`. Bins widen away from the middle, which suits any tails.
-
-    Each step of the formula keeps order under rounding, so bins never overlap.
-    """
-    return fill(
-        "floor(n.half + n.half * sign(:x - :middle) "
-        "* (1 - :spread / (abs(:x - :middle) + :spread)))",
-        x=column(name, "r"),
-        middle=column(f"{name}_middle", "n"),
-        spread=column(f"{name}_spread", "n"),
+        width=width,
+        features=list(features),
+        values=[column(feature(position)) for position in features],
+        y=fill("v.y - h.center" if regression else "v.y"),
     )
