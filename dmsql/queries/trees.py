@@ -115,7 +115,7 @@ def described() -> Node:
 
 
 def histograms(width: int, regression: bool) -> Node:
-    """For `width` features, given `histograms` (histogram, first_key, center, half, middle, spread)."""
+    """Given `histograms` (histogram, first_key, center, half, middle, spread), `width` a node."""
     cells = f"SELECT v.bin AS part, v.x, v.y FROM ({_VALUES}) AS v"
     return _sums(cells, ["part"], width, range(width), regression)
 
