@@ -38,3 +38,7 @@ CREATE OR REPLACE MACRO __dm_from_micros(x) AS
 
 CREATE OR REPLACE MACRO __dm_from_utc_micros(x) AS
     make_timestamptz(CAST(x AS BIGINT));
+
+-- A costly column. Spark would paste its formula into each use that a filter makes of it.
+CREATE OR REPLACE MACRO __dm_once(x) AS
+    x;

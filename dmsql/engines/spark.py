@@ -36,6 +36,7 @@ class SparkDialect(WarehouseDialect):
             "THEN raise_error('Cannot scale an infinite value.') ELSE __dm_number({0}) END"
         ),
         "__dm_holds": "size(array_except(array_compact({1}), {0})) = 0",
+        "__dm_once": "IF(spark_partition_id() >= 0, {0}, NULL)",  # No filter moves past this.
         "__dm_row_id": "monotonically_increasing_id()",
         "dm_entropy": f"{_SUM} abs(__dm_p * log2(__dm_p))) END",
         "dm_gini": f"1 - {_SUM} __dm_p * __dm_p) END",

@@ -94,11 +94,12 @@ def _assigned(point: Sequence[Node], centroids: Floats, handicaps: Floats) -> No
     """Every row with `NEAREST` and `LABEL`. In steps, so that nothing is computed twice."""
     coordinates, distances = _coordinates(point), _distances(centroids)
     nearest = column(NEAREST)
+    label = syntax.case([(distance, c) for c, distance in enumerate(distances)], of=nearest)
     steps = [
         zip(coordinates, point, strict=True),
         zip(distances, squared_distances(coordinates, centroids, handicaps), strict=True),
         [(nearest, _least(distances))],
-        [(column(LABEL), syntax.case([(d, c) for c, d in enumerate(distances)], of=nearest))],
+        [(column(LABEL), fill("__dm_once(:label)", label=label))],
     ]
     rows = fill(f"SELECT * FROM {ROWS}")
     for step in steps:
