@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import dmsql
-from benchmarks import shapes
+from benchmarks import large, shapes
 from benchmarks.job import Case, Family, Job
 
 DEPTH = 10
@@ -209,3 +209,45 @@ JOBS = [
     ),
 ]
 GRID = [Family("tree", draw, 500_000), Family("tree scoring", draw_scoring, 500_000)]
+
+
+WIDE = [f"f{position}" for position in range(10)]
+
+
+def part(rng, first, count):
+    return with_target(pl.DataFrame({name: rng.normal(size=count) for name in WIDE}), rng, 2)
+
+
+def shallow(table):
+    return dmsql.decision_tree(table, WIDE, "y", max_depth=6, complexity=0)
+
+
+def mllib(frame):
+    from pyspark.ml import classification, feature
+
+    vectors = feature.VectorAssembler(inputCols=WIDE, outputCol="features").transform(frame)
+    tree = classification.DecisionTreeClassifier(labelCol="y", maxDepth=6, impurity="entropy")
+    return tree.fit(vectors)
+
+
+LARGE = [
+    *(
+        Job(
+            f"tree, {millions}M x 10 in Parquet, depth 6, a budget of 256 MB",
+            lambda rows=millions * 10**6: large.on_duckdb(large.parquet(rows, part)),
+            {"duckdb": shallow},
+            megabytes=2000,
+        )
+        for millions in (5, 50)
+    ),
+    Job(
+        "tree on Spark, 2M x 10, depth 6, a budget of 40 MB",
+        lambda: large.on_spark(large.parquet(2_000_000, part), "40MB"),
+        {"spark": lambda given: shallow(given[0])},
+        {"MLlib": lambda given: mllib(given[1])},
+        lambda ours, theirs: (
+            ours.importances["feature"][0] == WIDE[theirs.featureImportances.toArray().argmax()]
+        ),
+        speedup=1,
+    ),
+]

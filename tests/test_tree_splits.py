@@ -221,3 +221,9 @@ def test_features_that_are_all_gaps_are_never_used(budgeted):
     nothing = {"n": pl.Series([None] * 3, dtype=pl.Float64), "t": pl.Series([None] * 3, dtype=str)}
     tree = fit(budgeted(**nothing, x=[1, 2, 3], y=[0, 0, 1]), ["n", "t", "x"], "gini")
     assert tree.nodes["feature"].to_list() == ["x", None, None]
+
+
+def test_rows_that_change_between_passes_are_refused(con):
+    con.sql("CREATE VIEW fickle AS SELECT random() AS x, i % 2 AS y FROM range(5000) AS rows(i)")
+    with pytest.raises(dmsql.InvalidData, match="changed between two passes"):
+        fit(dmsql.table("fickle", con, memory=0), ["x"], "gini")

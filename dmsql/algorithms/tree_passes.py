@@ -15,6 +15,7 @@ from dmsql.algorithms.tree_memory import HeldRows
 from dmsql.algorithms.tree_nodes import Floats, Groups, Ints, Splits
 from dmsql.algorithms.tree_search import Search, batches, join
 from dmsql.engines.source import Source
+from dmsql.errors import InvalidData
 from dmsql.queries import trees as queries
 
 if TYPE_CHECKING:
@@ -37,28 +38,25 @@ class EngineRows:
         self._splits = Splits.none(1)  # Of the whole tree so far.
         self._open = np.zeros(1, np.int64)
         # For each open node and feature, about where the DECILES of its values lie.
-        sample = source.query(queries.sample(SAMPLE_ROWS / count)).collect()
-        columns = sample.columns[: len(search.categories)]
-        self._deciles = np.array(
-            [[[sample[x].quantile(q) or 0.0 for q in DECILES] for x in columns]]
-        )
+        self._deciles = _sample_deciles(source, count)[None, : len(search.categories)]
         self._bins = max(source.memory, LEAST_MEMORY) // (BIN_BYTES + SUM_BYTES * search.width)
 
     def keep(self, nodes: Ints) -> None:
         self._open, self._deciles = self._open[nodes], self._deciles[nodes]
 
     def fitting(self, groups: Groups, depth: float) -> list[tuple[slice, Callable[[], HeldRows]]]:
-        """Fetching the rows is worth it once that takes no more passes than histograms would."""
+        """Fetching the rows is worth it once that takes no more passes than histograms could."""
         loads = groups.count * 8 * (len(self._search.categories) + 2) / max(self._source.memory, 1)
         levels = min(depth, np.log2(groups.count.max()))
-        if loads.max() > 1 or len(runs := batches(loads)) > 2 * levels:
+        if loads.max() > 1 or len(runs := batches(loads)) > 3 * levels:
             return []
-        return [(run, partial(self._fetch, run)) for run in runs]
+        return [(run, partial(self._fetch, run, groups.count[run])) for run in runs]
 
-    def _fetch(self, nodes: slice) -> HeldRows:
+    def _fetch(self, nodes: slice, counts: Ints) -> HeldRows:
         rows = self._routed(self._open[nodes]).collect()
         node = rows["node"].to_numpy()
-        order, counts = np.argsort(node, kind="stable"), np.bincount(node)
+        _require_same_rows(counts, np.bincount(node, minlength=len(counts)))
+        order = np.argsort(node, kind="stable")
         values = np.empty((len(self._search.categories), len(node)))
         for position, column in enumerate(values):
             column[:] = rows.drop_in_place(queries.feature(position)).to_numpy()[order]
@@ -71,7 +69,8 @@ class EngineRows:
         bins = np.maximum(bins * share - 2, FEWEST_BINS).astype(np.int64)
         for nodes in batches(search.room(groups.count, bins) / self._bins):
             settings = self._settings(nodes, groups.value[nodes, 0], bins[nodes])
-            batch = _Batch(search, self._routed(self._open[nodes]), settings, self._bins)
+            rows = self._routed(self._open[nodes])
+            batch = _Batch(search, rows, groups.count[nodes], settings, self._bins)
             results.append(search.best_splits(batch, groups[nodes]))
             deciles.append(_child_deciles(batch.coarse(), results[-1][0], self._deciles[nodes]))
         splits, sides = join(results)
@@ -117,6 +116,7 @@ class _Batch:
 
     search: Search
     rows: Source
+    counts: Ints
     settings: pl.DataFrame
     most_bins: int
     _coarse: Bins | None = None
@@ -127,6 +127,8 @@ class _Batch:
             cells = self.rows.query(query, histograms=self.settings).collect()
             key, low, high, sums = self._read(cells, ["part"])
             histograms = np.arange(len(self.settings) + 1)
+            counted = np.bincount(key // KEYS, sums[:, 0], len(self.settings))
+            _require_same_rows(np.repeat(self.counts, len(self.search.categories)), counted)
             starts = np.searchsorted(key, histograms * KEYS)
             self._coarse = kernels.tree_bins.Bins(starts, key, low, high, sums)
         return self._coarse
@@ -134,17 +136,16 @@ class _Batch:
     def finer(self, bins: Bins, scores: Floats) -> Bins:
         spanning = bins.low < bins.high
         parts, whole = np.flatnonzero(spanning), np.flatnonzero(~spanning)
-        key = bins.key[parts]
-        nodes, features = np.divmod(key // KEYS, len(self.search.categories))
+        key, width = bins.key[parts], len(self.search.categories)
+        nodes, features = np.divmod(key // KEYS, width)
         pieces = _pieces(nodes, bins.sums[parts, 0], scores, self.most_bins)
         ranges = {"low": bins.low[parts], "high": bins.high[parts], "pieces": pieces}
-        wanted_features = np.unique(features).tolist()
-        query = queries.refined(
-            len(self.search.categories), wanted_features, not self.search.classes
-        )
+        query = queries.refined(width, np.unique(features).tolist(), not self.search.classes)
         wanted = pl.DataFrame({"part": parts, "bin": key, **ranges})
         cells = self.rows.query(query, histograms=self.settings, parts=wanted).collect()
         part, *divided = self._read(cells, ["part", "piece"])
+        counted = np.bincount(part, divided[-1][:, 0], len(bins.key))
+        _require_same_rows(bins.sums[parts, 0], counted[parts])
         part = np.concatenate([whole, part])
         order = np.argsort(part, kind="stable")
         columns = [
@@ -165,11 +166,17 @@ class _Batch:
             sums[np.cumsum(is_first) - 1, 1 + cells["y"].to_numpy().astype(np.int64)] = rows
         else:
             sums[:, 1:] = cells.select("residuals", "sizes", "squares").to_numpy()
-        low, high = (
-            cells[end].fill_null(kernels.tree_bins.GAP).to_numpy() for end in ("low", "high")
-        )
+        low, high = cells.select("low", "high").fill_null(kernels.tree_bins.GAP).to_numpy().T
         extremes = np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)
         return cells["part"].to_numpy()[firsts], *extremes, sums
+
+
+def _require_same_rows(before: Ints | Floats, now: Ints | Floats) -> None:
+    if not np.array_equal(before, now):
+        raise InvalidData(
+            "The rows changed between two passes. Run again when nothing is writing to the table, "
+            "or on a copy."
+        )
 
 
 def _pieces(nodes: Ints, rows: Floats, scores: Floats, most_bins: int) -> Ints:
@@ -190,6 +197,11 @@ def _pieces(nodes: Ints, rows: Floats, scores: Floats, most_bins: int) -> Ints:
     cut[small[np.cumsum(rows[small]) <= most_bins * 0.75]] = False
     pieces[cut] = np.maximum(rows[cut] * most_bins / (4 * rows[cut].sum()), 8)
     return pieces
+
+
+def _sample_deciles(source: Source, count: int) -> Floats:
+    sample = source.query(queries.sample(SAMPLE_ROWS / count)).collect()
+    return np.array([[column.quantile(q) or 0.0 for q in DECILES] for column in sample])
 
 
 def _child_deciles(bins: Bins, splits: Splits, deciles: Floats) -> Floats:

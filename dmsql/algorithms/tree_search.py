@@ -60,10 +60,9 @@ class Search:
         while True:
             cuts = self._score(bins, tolerance)
             best = np.maximum(cuts.best.reshape(len(groups), -1).max(axis=1), np.finfo(float).min)
-            spanning = bins.low < bins.high
-            kept = (
-                self._contenders(bins, cuts, best - 2 * tolerance) if spanning.any() else spanning
-            )
+            spanning = kept = bins.low < bins.high
+            if spanning.any():
+                kept = self._contenders(bins, cuts, best - 2 * tolerance)
             if not (kept & spanning).any():
                 return self._choose(bins, cuts, best - tolerance)
             bins = rows.finer(self._narrowed(bins, kept), cuts.scores[kept & spanning])
