@@ -144,6 +144,13 @@ def test_strata_are_split_to_one_row_and_the_whole_exactly():
             assert abs((part["y"] == value).sum() - share * size) <= 1
 
 
+def test_many_strata_on_every_source(local, bare):
+    frame = table(2000).with_columns(pl.col("customer").replace(3, None))
+    expected = ids_in_sql(bare, frame, THREE, stratify="customer")
+    assert [*map(len, expected)] == [1200, 400, 400]
+    assert ids(dmsql.split(local(frame), THREE, stratify="customer")) == expected
+
+
 def test_the_first_part_sees_every_stratum(bare):
     frame = pl.DataFrame({"id": range(25), "y": [*"abcd", None, *"z" * 20]})
     for seed in range(3):

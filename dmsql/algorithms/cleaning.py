@@ -34,7 +34,8 @@ def remove_outliers(
     values = {column: feature.read(source) for column, feature in chosen.items()}
 
     def kept() -> Source:
-        found = profiles.profile(source.select(values), chosen, _MEASURES[method])[1]
+        with source.select(values).hold_if_local(row_bytes=8 * len(values)) as rows:
+            found = profiles.profile(rows, chosen, _MEASURES[method])[1]
         inside = [
             fill("coalesce(:x BETWEEN :low AND :high, true)", x=values[c], **_fences(each, reach))
             for c, each in found.items()

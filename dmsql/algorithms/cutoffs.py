@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from dmsql import features, syntax
-from dmsql.algorithms.metrics import amounts, held_if_local, require_rows
+from dmsql.algorithms.metrics import amounts, require_rows
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source, listing
 from dmsql.errors import InvalidArgument, TooLarge
@@ -38,7 +38,7 @@ def cutoff_curve(data: Data, actual: str, probability: str, *, positive: object)
     label, score = features.label(source, actual), amounts(source, probability, "probability")
     is_positive = _is_class(label, source.schema[actual], positive)
     pairs = source.select({"probability": score, "is_positive": is_positive})
-    with held_if_local(pairs, row_bytes=32) as rows:
+    with pairs.hold_if_local(row_bytes=32) as rows:
         cutoffs, calls, tp = _count_sorted(rows.collect()) if rows.held else _count_groups(rows)
     require_rows(len(cutoffs), actual, probability)
     if len(cutoffs) > MAX_CUTOFFS:

@@ -1,7 +1,6 @@
 """How good predictions are. Each table uses the rows that have both values."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
 
 import polars as pl
 
@@ -62,7 +61,7 @@ def regression_metrics(data: Data, actual: str, predicted: str) -> pl.DataFrame:
     source = source_of(data)
     names = _sides(source, actual, predicted)
     pairs = source.select({side: amounts(source, name, side) for side, name in names.items()})
-    with held_if_local(pairs, row_bytes=16) as rows:
+    with pairs.hold_if_local(row_bytes=16) as rows:
         if rows.held:
             found = kernels.metrics.regression(*(values.to_numpy() for values in rows.collect()))
         else:
@@ -92,11 +91,6 @@ def amounts(source: Source, name: str, argument: str) -> Node:
     if feature.type == "boolean":
         return feature.read(source)
     return fill("CAST(:x AS DOUBLE)", x=syntax.column(name))
-
-
-def held_if_local(rows: Source, row_bytes: int) -> AbstractContextManager[Source]:
-    """A warehouse reduces its own rows in less time than it takes to send them."""
-    return rows.hold(row_bytes) if rows.local else nullcontext(rows)
 
 
 def require_rows(count: int, first: str, second: str) -> None:

@@ -19,7 +19,7 @@ from dmsql.engines.source import Rows, Source
 from dmsql.errors import InvalidArgument, InvalidData, TooLarge
 from dmsql.queries import split as queries
 from dmsql.queries.metrics import COUNT
-from dmsql.queries.split import BUCKET, BUCKETS, DRAW, PART, STRATUM
+from dmsql.queries.split import BUCKETS, LABEL, PART, STRATUM
 from dmsql.syntax import fill
 
 MAX_STRATA = 1_000
@@ -48,9 +48,11 @@ def split(
     @cache
     def assigned() -> Source:
         rows = source.steady() if key is None else source.refusing(queries.key_faults(source, key))
-        rows = _stratified(queries.shuffled(rows, key, seed), stratify, grouped=key is not None)
-        with rows.select(syntax.columns([STRATUM, DRAW])).hold(row_bytes=16) as draws:
-            return rows.with_columns({PART: queries.part(_limits(draws, shares))})
+        rows = _stratified(queries.shuffled(rows, key, seed), source, stratify)
+        if key is not None and stratify is not None and queries.has_mixed_keys(rows):
+            rows = rows.with_columns({STRATUM: queries.RAREST_OF_KEY})
+        with rows.select(queries.PLACES).hold_if_local(row_bytes=12) as draws:
+            return rows.appended({PART: queries.part(_limits(draws, shares))})
 
     def part(position: int) -> Source:
         with once:  # Lazy parts may start at the same time, and must see the same rows.
@@ -97,21 +99,18 @@ def _checked(shares: Sequence[float]) -> list[float]:
     return [number / sum(numbers) for number in numbers]
 
 
-def _stratified(rows: Source, name: str | None, grouped: bool) -> Source:
-    """Add STRATUM, from 0 for the rarest. Rows that share a key take the rarest among them."""
+def _stratified(rows: Source, source: Source, name: str | None) -> Source:
+    """Add STRATUM, from 0 for the rarest value of the source's column."""
     if name is None:
-        return rows.with_columns({STRATUM: fill("CAST(0 AS INTEGER)")})
-    rows = rows.with_columns({STRATUM: queries.stratum_label(rows, name)})
-    sizes = rows.aggregate(COUNT, [STRATUM], limit=MAX_STRATA + 1)
+        return rows.appended({STRATUM: fill("CAST(0 AS INTEGER)")})
+    rows = rows.appended({LABEL: queries.stratum_label(source, name)})
+    sizes = rows.aggregate(COUNT, [LABEL], limit=MAX_STRATA + 1)
     if sizes.height > MAX_STRATA:
         raise TooLarge(
             f"stratify: {name!r} has more than {MAX_STRATA:,} different values. Group them first."
         )
-    ranked = sizes.sort("count", pl.col(STRATUM).cast(pl.String), nulls_last=True)
-    rows = rows.with_columns({STRATUM: queries.rank(ranked[STRATUM].to_list())})
-    if grouped and queries.has_mixed_keys(rows):
-        return rows.with_columns({STRATUM: queries.RAREST_OF_KEY})
-    return rows
+    ranked = sizes.sort("count", pl.col(LABEL).cast(pl.String), nulls_last=True)
+    return rows.appended({STRATUM: queries.rank(ranked[LABEL].to_list())})
 
 
 def _limits(draws: Source, shares: Sequence[float]) -> dict[int, list[int]]:
@@ -119,7 +118,6 @@ def _limits(draws: Source, shares: Sequence[float]) -> dict[int, list[int]]:
 
     A histogram finds the bucket in which a part ends, and that bucket's keys find the place.
     """
-    draws = draws.select({"bucket": BUCKET, "draw": syntax.column(DRAW)})
     histogram = draws.aggregate(COUNT, ["bucket"]).sort("bucket")
     if histogram.is_empty():
         return {}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, TypeAlias
@@ -109,6 +109,10 @@ class Source(ABC):
         """Replace columns in place, and add new ones at the end."""
         return self.select({**syntax.columns(self.schema), **columns})
 
+    def appended(self, columns: Columns) -> "Source":
+        """Add columns whose names are known to be new, which spares a look at the schema."""
+        return self.with_columns(columns)
+
     @abstractmethod
     def cast(self, types: Schema) -> "Source":
         """Give columns a type that a tree cannot name, such as an Enum, or the engine's nearest."""
@@ -161,6 +165,10 @@ class Source(ABC):
 
         With no `row_bytes`, they come to Python whatever their size.
         """
+
+    def hold_if_local(self, row_bytes: int) -> AbstractContextManager["Source"]:
+        """`hold`, for a pass or two: a warehouse reduces its rows sooner than it can send them."""
+        return self.hold(row_bytes) if self.local else nullcontext(self)
 
     @abstractmethod
     def refusing(self, faults: Mapping[str, Node]) -> "Source":

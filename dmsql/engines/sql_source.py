@@ -39,6 +39,9 @@ class SqlSource(Source):
             return self._in_order(tree)
         return self.query(tree)
 
+    def appended(self, columns: Columns) -> Source:
+        return self.query(fill(f"SELECT *, :columns FROM {ROWS}", columns=columns))
+
     def cast(self, types: Schema) -> Source:
         return self.with_columns(
             {name: exp.Cast(this=syntax.column(name), to=sql_type(types[name])) for name in types}
@@ -53,8 +56,7 @@ class SqlSource(Source):
                 f"The rows of a warehouse table have no order to number them by. "
                 f"Pass {instead}= with a column that identifies a row."
             )
-        number = {name: fill("row_number() OVER ()")}
-        return self.query(fill(f"SELECT *, :number FROM {ROWS}", number=number))
+        return self.appended({name: fill("row_number() OVER ()")})
 
     def steady(self) -> Source:
         if not (isinstance(self.engine, DuckDB) and self.engine.may_reorder(self.sql)):

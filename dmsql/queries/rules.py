@@ -13,9 +13,7 @@ STOP = 2**31 - 1  # Ends every basket. A walk that takes it stays where it is.
 
 def long_rows(is_list: bool, has_basket: bool) -> Node:
     """A row for each item, from rows of `basket` and `item`."""
-    rows = (
-        f"SELECT {'basket' if has_basket else '__dm_row_id() AS basket'}, item FROM {ROWS}"
-    )
+    rows = f"SELECT {'basket' if has_basket else '__dm_row_id() AS basket'}, item FROM {ROWS}"
     return fill(
         f"SELECT basket, {'unnest(item)' if is_list else 'item'} AS item FROM ({rows}) AS r"
     )

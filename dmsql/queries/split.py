@@ -10,12 +10,13 @@ from dmsql.engines.source import Source
 from dmsql.features import Feature, label
 from dmsql.syntax import ROWS, Node, fill
 
-DRAW, STRATUM, PART = "__dm_place", "__dm_stratum", "__dm_part"
+DRAW, LABEL, STRATUM, PART = "__dm_place", "__dm_class", "__dm_stratum", "__dm_part"
 BUCKETS = 1024  # A stratum, as in __dm_bucket.
-BUCKET = fill(f"__dm_bucket({STRATUM}, {DRAW})")
+PLACES = {"bucket": fill(f"__dm_bucket({STRATUM}, {DRAW})"), "draw": fill(DRAW)}
 RAREST_OF_KEY = fill(f"min({STRATUM}) OVER (PARTITION BY {DRAW})")
 
-_KEY = "__dm_key"
+_FEW = 12
+_KEY, _NUMBER = "__dm_key", "__dm_key_number"
 _NUMBERS = {
     "text": "__dm_text_number(CAST(:x AS VARCHAR))",
     "boolean": "CAST(CAST(:x AS INTEGER) AS BIGINT)",
@@ -40,9 +41,30 @@ def key_faults(source: Source, key: str) -> dict[str, Node]:
 
 def shuffled(source: Source, key: str | None, seed: int) -> Source:
     """The rows plus DRAW, which is the same for two rows only if their keys are."""
-    keyed = source.numbered(_KEY, instead="key") if key is None else _with_number(source, key)
-    draw = fill(f"__dm_draw({_KEY}, CAST(:seed AS BIGINT))", seed=seed)
-    return keyed.select({**syntax.columns(source.schema), DRAW: draw})
+    if key is None:
+        source, key, kind = source.numbered(_KEY, instead="key"), _KEY, "integer"
+    elif source.schema[key] in (pl.UInt64, pl.Int128):
+        kind = "number"
+    else:
+        kind = Feature.of(source, key).type
+    x = syntax.column(key)
+    draw = {DRAW: fill(f"__dm_draw({_NUMBER}, CAST(:seed AS BIGINT))", seed=seed)}
+    if not isinstance(source, FrameSource):
+        return source.appended({_NUMBER: fill(_NUMBERS[kind], x=x)}).appended(draw)
+
+    # Polars has no md5 and no wide remainder, so such keys, and they alone, visit DuckDB.
+    visits = kind in ("text", "number")
+    number = {_NUMBER: fill(_NUMBERS[kind], x=syntax.column(_KEY))}
+
+    def draws(keys: pl.DataFrame) -> pl.DataFrame:
+        # Lazily, since small batches stay in the cache through all the steps of the hash.
+        rows: Source = FrameSource(keys if visits else keys.lazy(), source.origin)
+        rows = rows.query(fill(f"SELECT * FROM {ROWS}")) if visits else rows
+        return rows.select(number).select(draw).collect().rechunk()
+
+    if visits and not source.schema[key].is_float():
+        x = fill("CAST(:x AS VARCHAR)", x=x)
+    return source.computed({_KEY: x}, draws, {DRAW: pl.Int64()}, lambda: source)
 
 
 def stratum_label(source: Source, name: str) -> Node:
@@ -54,10 +76,10 @@ def stratum_label(source: Source, name: str) -> Node:
 
 
 def rank(labels: Sequence[object]) -> Node:
-    """The position of STRATUM among the labels, of which one may be a gap."""
+    """The position of LABEL among the labels, of which one may be a gap."""
     ranks = [(value, position) for position, value in enumerate(labels) if value is not None]
     gap = labels.index(None) if None in labels else 0
-    return fill("CAST(:x AS INTEGER)", x=syntax.case(ranks, gap, of=syntax.column(STRATUM)))
+    return fill("CAST(:x AS INTEGER)", x=_by(LABEL, ranks, gap))
 
 
 def has_mixed_keys(rows: Source) -> bool:
@@ -74,23 +96,14 @@ def part(limits: dict[int, list[int]]) -> Node:
     passed = []
     for lasts in zip(*limits.values(), strict=True):
         *others, (_, default) = zip(limits, lasts, strict=True)
-        last = syntax.case(others, default, of=syntax.column(STRATUM))
+        last = _by(STRATUM, others, default)
         passed.append(fill(f"CAST({DRAW} > :last AS INTEGER)", last=last))
     return syntax.total(passed) if passed else syntax.literal(0)
 
 
-def _with_number(source: Source, key: str) -> Source:
-    kind = Feature.of(source, key).type
-    kind = "number" if source.schema[key] in (pl.UInt64, pl.Int128) else kind
-    if kind not in ("text", "number") or not isinstance(source, FrameSource):
-        return source.with_columns({_KEY: fill(_NUMBERS[kind], x=syntax.column(key))})
-
-    # Polars has no md5 and no wide remainder, so these keys alone visit DuckDB.
-    def convert(keys: pl.DataFrame) -> pl.DataFrame:
-        number = {_KEY: fill(_NUMBERS[kind], x=syntax.column("x"))}
-        tree = fill(f"SELECT :number FROM {ROWS}", number=number)
-        return source.replaced_by(keys).query(tree).collect()
-
-    x = syntax.column(key)
-    x = x if source.schema[key].is_float() else fill("CAST(:x AS VARCHAR)", x=x)
-    return source.computed({"x": x}, convert, {_KEY: pl.Int64()}, lambda: source)
+def _by(column: str, pairs: Sequence[tuple[object, int]], default: int) -> Node:
+    """The number paired with the column's value. A few tests take less time than one look-up."""
+    x = syntax.column(column)
+    if len(pairs) > _FEW:
+        return syntax.case(pairs, default, of=x)
+    return syntax.case([(fill(":x = :v", x=x, v=value), n) for value, n in pairs], default)
