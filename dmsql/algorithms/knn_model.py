@@ -185,6 +185,8 @@ class KNN(Predictor):
             list(values.struct.unnest()), dict(zip(encoding.columns, types, strict=True))
         )
         require(not actual.has_nulls(), "a row has no target")
+        labels = shared["target"].labels
+        require(labels is None or set(actual.unique()) == set(labels), "its classes have changed")
         space = MetricSpace(metric, encoding)
         voters = Voters(space, shared["target"], rows, actual, weights == "distance", seed)
         require(1 <= (k or 0) <= voters.rows, f"its k is {k}")

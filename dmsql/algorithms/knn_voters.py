@@ -38,7 +38,7 @@ class Voters:
         self.by_distance, self.seed = by_distance, seed
         classes = np.zeros(len(actual), np.int64) if target.labels is None else target.codes(actual)
         self._points, self._firsts, self._voter_of = _distinct(space, values, classes)
-        self._classes = classes[self._firsts]
+        self._classes = classes if len(self._points) == len(classes) else classes[self._firsts]
         self._counts = self._by_voter(np.ones(len(actual)))
         self.rows = int(self._counts.sum())  # Those that have distances.
         if target.labels is None:

@@ -93,9 +93,11 @@ class Target:
     def codes(self, values: pl.Series) -> Integers:
         """`code`, of training rows in Python."""
         assert self.labels is not None
-        positions = pl.int_range(len(self.labels), eager=True)
-        codes = _comparable(values).replace_strict(_comparable(self.labels), positions)
-        return codes.to_numpy(writable=True)
+        if is_text(values.dtype):
+            codes = _comparable(values).cast(pl.Enum(_comparable(self.labels))).to_physical()
+        else:
+            codes = self.labels.search_sorted(values)
+        return codes.to_numpy().astype(np.int64)
 
     def label(self, code: Node) -> Node:
         """The reverse of `code`. `Source.cast` restores a type that has no constants."""
@@ -112,6 +114,7 @@ class Target:
         if labels.is_empty():
             return cls(name)
         require(labels.drop_nulls().n_unique() == len(labels), "a class has no label of its own")
+        require(_comparable(labels).is_sorted(), "its classes are out of order")
         require((counts > 0).sum() == len(counts), "a class has no count")
         return cls(name, labels, counts.to_numpy())
 

@@ -19,6 +19,8 @@ _ROUNDING = 2.0**-24  # The most by which float32 changes a number, relative to 
 _UNDERFLOW = 2.0**-56  # Covers differences whose squares float32 cannot hold.
 _TOP_EXPONENT = 40  # Of the largest sketch: far from underflow, and its square is still finite.
 _SLACK = 2.0**-8
+_ROOM = 2**20  # Points that a block may list, before it is searched in halves.
+_FEW = 256
 _PAIRS = 200  # Measured at a time.
 _FORMS = {
     distances.MANHATTAN: knn_shortlist.SUM,
@@ -78,21 +80,24 @@ class Index:
         )
         # Queries that are near each other need the same leaves.
         order = _order_by(homes, tree.nodes, len(self._points))
-        room = max(len(self._points) + LANES, 1 << 20)  # One query always fits.
+        most_room = max(len(self._points) + LANES, _ROOM)  # One query always fits.
 
-        def search_rows(rows: Integers) -> list[R]:
+        def search_rows(rows: Integers, room: int) -> list[R]:
             ends, points = np.empty(len(rows) + 1, np.int64), np.empty(room, np.int64)
             block = sketches.take(rows, axis=0), margins[rows], homes[rows]
-            if not knn_shortlist.shortlist(tree, self._ruler, *block, k, ends, points):
-                return [part for half in np.array_split(rows, 2) for part in search_rows(half)]
-            found = Found(rows, ends, points[: ends[-1]], np.empty(ends[-1]))
-            _measure_and_sort(self._metric, self._numbers, self._points, queries, found)
-            return [use(found)]
+            if knn_shortlist.shortlist(tree, self._ruler, *block, k, ends, points):
+                found = Found(rows, ends, points[: ends[-1]], np.empty(ends[-1]))
+                _measure(self._metric, self._numbers, self._points, queries, found)
+                _sort(found)
+                return [use(found)]
+            parts = [rows] if room < most_room else np.array_split(rows, 2)
+            return [result for part in parts for result in search_rows(part, most_room)]
 
         # Blocks are short enough for Ctrl-C to get through, and for every thread to have some.
-        batches = min(2**27 // self._points.size, 2048 // k, len(queries) // (8 * LANES), 64)
-        size = LANES * max(batches, 1)
-        blocks = threads.map_blocks(lambda a, b: search_rows(order[a:b]), len(queries), size)
+        shared_out = len(queries) // (2 * threads.count() * LANES) + 1
+        size = LANES * max(min(2**27 // self._points.size, 1024 // k, shared_out, 128), 1)
+        room = (2 * size + 24 * LANES) * (k + 2)  # Enough, unless there are many ties.
+        blocks = threads.map_blocks(lambda a, b: search_rows(order[a:b], room), len(queries), size)
         return [part for block in blocks for part in block]
 
     def _sketch(self, points: Floats) -> tuple[Sketches, Sketches]:
@@ -158,9 +163,7 @@ def _order_by(homes: Integers, nodes: Integers, points: int) -> Integers:
 
 
 @kernel
-def _measure_and_sort(
-    metric: int, numbers: int, points: Floats, queries: Floats, found: Found
-) -> None:
+def _measure(metric: int, numbers: int, points: Floats, queries: Floats, found: Found) -> None:
     rows, ends, listed, measured = found
     width = points.shape[1]
     block, origin = np.empty((width, _PAIRS)), np.zeros(width)
@@ -180,16 +183,33 @@ def _measure_and_sort(
                 query = queries[row] if alone else origin
                 measure(metric, numbers, query, block, 0, measured[start:stop])
                 start = stop
-    for q in range(len(rows)):
-        _sort(measured, listed, ends[q], ends[q + 1])
+
+
+@kernel
+def _sort(found: Found) -> None:
+    """Order each query's points by distance."""
+    _, ends, points, measured = found
+    keys, values, taken = np.empty(_FEW), np.empty(_FEW, np.int64), np.empty(_FEW, np.int64)
+    for q in range(len(ends) - 1):
+        start, count = ends[q], ends[q + 1] - ends[q]
+        if count > _FEW:
+            _shell_sort(measured, points, start, start + count)
+            continue
+        # Counting the smaller keys has no branch to mispredict.
+        for i in range(count):
+            keys[i], values[i], taken[i] = measured[start + i], points[start + i], 0
+        for i in range(count):
+            rank = 0
+            for j in range(count):
+                rank += keys[j] < keys[i]
+            place = start + rank + taken[rank]
+            measured[place], points[place] = keys[i], values[i]
+            taken[rank] += 1
 
 
 @inlined
-def _sort(keys: Floats, values: Integers, start: int, stop: int) -> None:
-    """Shell sort, which on the usual handful is an insertion sort."""
-    gap = 1
-    while 9 * gap < stop - start:
-        gap = 3 * gap + 1
+def _shell_sort(keys: Floats, values: Integers, start: int, stop: int) -> None:
+    gap = (stop - start) // 3
     while gap:
         for place in range(start + gap, stop):
             key, value = keys[place], values[place]
@@ -197,4 +217,4 @@ def _sort(keys: Floats, values: Integers, start: int, stop: int) -> None:
                 keys[place], values[place] = keys[place - gap], values[place - gap]
                 place -= gap
             keys[place], values[place] = key, value
-        gap //= 3
+        gap = gap // 3 | 1 if gap > 1 else 0
