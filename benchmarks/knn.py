@@ -14,7 +14,7 @@ FEATURES = pl.exclude("y")
 
 
 def _tables(points, queries, classes=2):
-    """Training rows and rows to score. Identical rows share a class, as peers break ties at will."""
+    """Training rows and rows to score. Identical rows share a class, since peers cut ties."""
     rows = points.with_columns(y=(pl.nth(0) * 7 + pl.nth(1)).floor().cast(int) % classes)
     held_out = pl.int_range(pl.len()).shuffle(seed=0) < queries
     return rows.filter(~held_out).rechunk(), rows.filter(held_out).rechunk()

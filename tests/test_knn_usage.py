@@ -135,6 +135,14 @@ def test_too_many_neighbors_are_refused_before_they_are_listed():
         rows.dm.knn_regressor("x", "y").neighbors(rows)
 
 
+def test_the_limit_on_k():
+    rows = pl.DataFrame({"x": np.arange(10_001), "y": np.arange(10_001)})
+    model = rows.dm.knn_regressor("x", "y", k=10_000)
+    assert model.predict(rows[[0, -1]])["prediction"].to_list() == [4999.5, 5000.5]
+    with pytest.raises(dmsql.TooLarge, match="the limit is 10,000"):
+        rows.dm.knn_regressor("x", "y", k=10_001)
+
+
 def test_a_row_with_no_direction_has_no_cosine():
     rows = pl.DataFrame({"a": [0, 1, 0], "b": [0, 0, 2], "y": [9, 1, 2]})
     model = rows.dm.knn_regressor(["a", "b"], "y", k=1, metric="cosine", scale=None)
@@ -312,3 +320,21 @@ def test_names_and_values_stay_text_in_the_query(engine):
     if engine.kind == "duckdb":
         scored = engine.connection.sql(scored.sql)
     assert scored.pl().sort("x0")["outcome"].to_list() == rows["distance"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("file", "features", "target", "least"),
+    [
+        ("titanic.csv", ["pclass", "sex", "age", "sibsp", "fare", "embarked"], "survived", 0.75),
+        ("flights.parquet", ["dep_delay", "distance", "carrier", "origin", "hour"], "late", 0.85),
+    ],
+)
+def test_real_tables_go_through_the_whole_job(data, file, features, target, least):
+    rows = dmsql.table(data / file).pl()
+    if target == "late":
+        rows = rows.with_columns(late=(pl.col("arr_delay") > 15).fill_null(True))
+    train, validation, test = rows.dm.split((0.6, 0.2, 0.2), stratify=target)
+    model = train.dm.knn_classifier(features, target, missing="impute").tune(validation)
+    report = model.evaluate(test, cutoff=0.45)
+    assert report["count"].sum() == test.height
+    assert report["accuracy"][0] > least > report["baseline"][0] - 0.05

@@ -17,10 +17,11 @@ from dmsql.algorithms.predictor import TOLERANCE, Predictor, Request, tuning_tab
 from dmsql.algorithms.target import Floats, Target
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source, listing
-from dmsql.errors import InvalidArgument
+from dmsql.errors import InvalidArgument, TooLarge
 from dmsql.features import TARGET, Encoding
 from dmsql.syntax import Node, column
 
+MAX_K = 10_000
 KS = range(1, 26)
 WEIGHTS = ("uniform", "distance")
 ID = "__dm_id"
@@ -206,6 +207,8 @@ def checked_k(k: object, rows: int) -> int:
         raise InvalidArgument(
             f"k is {size:,}, but only {rows:,} training rows can be neighbours. Lower k."
         )
+    if size > MAX_K:
+        raise TooLarge(f"k is {size:,}, and the limit is {MAX_K:,}. Lower k.")
     return size
 
 

@@ -66,7 +66,7 @@ class Voters:
                 probabilities[:, found.rows] = shares
             bar.update(len(found.rows) * values.height // len(points))
 
-        self._index.search(points, max(ks), count)
+        self._index.search(points, max(ks), count, len(self.target.counts))
         return predictions.take(point_of, axis=1), probabilities.take(point_of, axis=1)
 
     def neighbors(self, values: pl.DataFrame, k: int) -> pl.DataFrame:

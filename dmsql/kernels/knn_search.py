@@ -68,8 +68,13 @@ class Index:
         self._ruler = Ruler(_FORMS.get(metric, SQUARES), caps, stretch)
         self._tree = knn_tree.build(self._sketch(points)[0])
 
-    def search(self, queries: Floats, k: int, use: Callable[[Found], R]) -> list[R]:
-        """Call `use` on the neighbours of one block of queries after another, in no set order."""
+    def search(
+        self, queries: Floats, k: int, use: Callable[[Found], R], cells: int = 1
+    ) -> list[R]:
+        """Call `use` on the neighbours of one block of queries after another, in no set order.
+
+        `cells` is how many numbers `use` needs for each query.
+        """
         tree, k = self._tree, min(k, len(self._points))
         sketches, margins = self._sketch(queries)
         homes = np.empty(len(queries), np.int64)
@@ -93,10 +98,13 @@ class Index:
             parts = [rows] if room < most_room else np.array_split(rows, 2)
             return [result for part in parts for result in search_rows(part, most_room)]
 
-        # Blocks are short enough for Ctrl-C to get through, and for every thread to have some.
-        shared_out = len(queries) // (2 * threads.count() * LANES) + 1
-        size = LANES * max(min(2**27 // self._points.size, 1024 // k, shared_out, 128), 1)
-        room = (2 * size + 24 * LANES) * (k + 2)  # Enough, unless there are many ties.
+        batches = min(
+            2**27 // self._points.size,  # Short enough for Ctrl-C to get through.
+            1024 // max(k, cells // 4, 8),  # Small enough to stay in the cache.
+            len(queries) // (2 * threads.count() * LANES) + 1,  # Some for every thread.
+        )
+        size = LANES * max(batches, 1)
+        room = min((2 * size + 24 * LANES) * (k + 2), most_room)  # Enough, but for many ties.
         blocks = threads.map_blocks(lambda a, b: search_rows(order[a:b], room), len(queries), size)
         return [part for block in blocks for part in block]
 
