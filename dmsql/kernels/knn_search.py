@@ -68,9 +68,7 @@ class Index:
         self._ruler = Ruler(_FORMS.get(metric, SQUARES), caps, stretch)
         self._tree = knn_tree.build(self._sketch(points)[0])
 
-    def search(
-        self, queries: Floats, k: int, use: Callable[[Found], R], cells: int = 1
-    ) -> list[R]:
+    def search(self, queries: Floats, k: int, use: Callable[[Found], R], cells: int = 1) -> list[R]:
         """Call `use` on the neighbours of one block of queries after another, in no set order.
 
         `cells` is how many numbers `use` needs for each query.
@@ -92,7 +90,9 @@ class Index:
             block = sketches.take(rows, axis=0), margins[rows], homes[rows]
             if knn_shortlist.shortlist(tree, self._ruler, *block, k, ends, points):
                 found = Found(rows, ends, points[: ends[-1]], np.empty(ends[-1]))
-                _measure(self._metric, self._numbers, self._points, queries, found)
+                _measure(
+                    self._metric, self._numbers, self._points, queries.take(rows, axis=0), found
+                )
                 _sort(found)
                 return [use(found)]
             parts = [rows] if room < most_room else np.array_split(rows, 2)
@@ -172,25 +172,22 @@ def _order_by(homes: Integers, nodes: Integers, points: int) -> Integers:
 
 @kernel
 def _measure(metric: int, numbers: int, points: Floats, queries: Floats, found: Found) -> None:
-    rows, ends, listed, measured = found
-    width = points.shape[1]
-    block, origin = np.empty((width, _PAIRS)), np.zeros(width)
-    # All metrics but Jaccard see only differences, so one call can serve many queries.
+    _, ends, listed, measured = found
+    block = np.empty((points.shape[1], _PAIRS))
+    # All metrics but Jaccard see only differences. So each query is moved to the origin along
+    # with its points, and one call serves many queries.
     alone = metric == distances.JACCARD
-    start = 0
-    for q in range(len(rows)):
-        row = rows[q]
+    origin, moved, start = np.zeros(len(block)), 0.0 if alone else 1.0, 0
+    for q in range(len(queries)):
+        last = ends[q + 1 if alone else len(queries)]
         for place in range(ends[q], ends[q + 1]):
-            point = listed[place]
-            for axis in range(width):
-                block[axis, place - start] = points[point, axis] - (
-                    0 if alone else queries[row, axis]
-                )
-            stop = place + 1
-            if stop - start == _PAIRS or stop == ends[q + 1 if alone else len(rows)]:
-                query = queries[row] if alone else origin
-                measure(metric, numbers, query, block, 0, measured[start:stop])
-                start = stop
+            point, pair = np.uint64(listed[place]), np.uint64(place - start)
+            for axis in range(len(block)):
+                block[axis, pair] = points[point, axis] - moved * queries[q, axis]
+            if place + 1 == min(start + _PAIRS, last):
+                query = queries[q] if alone else origin
+                measure(metric, numbers, query, block, 0, measured[start : place + 1])
+                start = place + 1
 
 
 @kernel
