@@ -8,10 +8,11 @@ from polars.testing import assert_frame_equal
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import dmsql
-from tests.conftest import collect
+from tests.conftest import collect, store
 from tests.knn_oracle import METRICS, Oracle, table
 
 WEIGHTS = ["uniform", "distance"]
+CASES = ["amount", "nearest", "random"]
 
 
 def tables(metric, seed):
@@ -55,22 +56,32 @@ def test_against_brute_force(metric, weights, k):
     assert found.sort("id", "neighbor").to_numpy() == pytest.approx(np.array(expected))
 
 
-@pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("case", ["amount", "nearest", "random"])
-def test_the_query_agrees_with_the_kernel(metric, case):
+def fitted(metric, case):
+    """A model, rows to score and options for `predict`, which between them take every path."""
     train, new, features = tables(metric, 0)
+    new = new.with_columns(index=pl.int_range(pl.len()))
     options = {"k": 4, "metric": metric, "weights": WEIGHTS[len(metric + case) % 2]}
     if case == "amount":
-        model, request = train.dm.knn_regressor(features, "amount", **options), {}
-    else:
-        model = train.dm.knn_classifier(features, "label", ties=case, **options)
-        request = (
-            {"probabilities": True} | {"positive": "z", "cutoff": 0.75} if case == "nearest" else {}
-        )
-    con = duckdb.connect()
-    con.from_arrow(new.with_row_index()).create("new")
-    scored = model.predict(dmsql.table("new", con), **request)
-    assert_frame_equal(con.sql(scored.sql).pl().sort("index"), scored.pl(), rel_tol=1e-9)
+        return train.dm.knn_regressor(features, "amount", **options), new, {}
+    request = {"positive": "z", "cutoff": 0.75, "probabilities": True} if case == "nearest" else {}
+    return train.dm.knn_classifier(features, "label", ties=case, **options), new, request
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("case", CASES)
+def test_the_query_agrees_with_the_kernel(metric, case):
+    model, new, request = fitted(metric, case)
+    with duckdb.connect() as con:
+        store(con, new=new)
+        scored = model.predict(dmsql.table("new", con), **request)
+        assert_frame_equal(con.sql(scored.sql).pl().sort("index"), scored.pl(), rel_tol=1e-9)
+
+
+@pytest.mark.parametrize(("metric", "case"), list(zip(METRICS, CASES * 3, strict=True)))
+def test_every_metric_on_every_engine(engine, metric, case):
+    model, new, request = fitted(metric, case)
+    found = model.predict(engine(new), **request).pl().sort("index")
+    assert_frame_equal(found, model.predict(new, **request), rel_tol=1e-9)
 
 
 def test_every_source_and_budget_gives_the_same_model(source):
@@ -84,15 +95,6 @@ def test_every_source_and_budget_gives_the_same_model(source):
         rel_tol=1e-9,
     )
     assert_frame_equal(model.tune(source(new, memory=0)).tuning, expected.tune(new).tuning)
-
-
-def test_a_hard_case_of_each_metric_on_each_engine(engine):
-    for metric in METRICS:
-        train, new, features = tables(metric, 2)
-        new = new.with_columns(index=pl.int_range(pl.len()))
-        model = train.dm.knn_regressor(features, "amount", metric=metric, weights="distance")
-        found = model.predict(engine(new)).pl().sort("index")
-        assert_frame_equal(found, model.predict(new), rel_tol=1e-9)
 
 
 @pytest.mark.parametrize("ties", ["nearest", "random"])
