@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _ROW_BYTES = 64  # A basket id, an item, and the kernel's copies of them.
 _CODE_BYTES = 32  # The same, once the engine has coded and grouped them.
 _CANDIDATES = 100_000  # How many itemsets one query may carry to the engine as guesses.
+_LEVELS = 3  # And of how many sizes. Each slows the walk of those that are smaller.
 _NO_ROWS = "The table has no rows, so there are no baskets to mine."
 
 
@@ -96,7 +97,7 @@ class EngineBaskets:
         if level.size > 1 and levels.joins(level.codes) > most:
             raise self._search.too_many(most, "candidates to count in the engine")
         baskets = self._coded(level.items, level.size + 1)
-        if guesses := _guesses(level.codes, deepest):
+        if guesses := _guesses(level.codes, min(deepest, level.size + _LEVELS)):
             return self._count_guesses(baskets, guesses)
         return [self._count_extensions(baskets, level.codes)]
 
@@ -106,24 +107,24 @@ class EngineBaskets:
 
     def _count_guesses(self, baskets: Source, guesses: list["Codes"]) -> list[Level]:
         sets = kernels.sets.concatenate([kernels.sets.from_rows(guess) for guess in guesses])
-        edges, nodes = prefix_tree(sets, stop_from=guesses[0].shape[1])
-        counts = np.zeros(nodes.max(initial=0) + 1, np.int64)
+        tree = prefix_tree(sets, len(self.names), stop_from=guesses[0].shape[1])
+        counts = np.zeros(tree.nodes.max(initial=0) + 1, np.int64)
         if sets.total:
             counted = baskets.query(
-                queries.count_nodes(len(edges), self._needed), **edges
+                queries.count_nodes(tree, self._needed), **tree.edges
             ).collect()
             counts[counted["node"].to_numpy()] = counted["baskets"].to_numpy()
-        by_level = np.split(counts[nodes], np.cumsum([len(guess) for guess in guesses]))
+        by_level = np.split(counts[tree.nodes], np.cumsum([len(guess) for guess in guesses]))
         return [
             Level(guess[counts > 0], counts[counts > 0])
             for guess, counts in zip(guesses, by_level, strict=False)
         ]
 
     def _count_extensions(self, baskets: Source, codes: "Codes") -> Level:
-        edges, nodes = prefix_tree(kernels.sets.from_rows(codes), stop_from=codes.shape[1])
-        query = queries.count_extensions(len(edges), self._needed, self._search.room + 1)
-        counted = baskets.query(query, **edges).collect()
-        parents = np.argsort(nodes)[counted["node"].to_numpy() - nodes.min()]
+        tree = prefix_tree(kernels.sets.from_rows(codes), len(self.names), stop_from=codes.shape[1])
+        query = queries.count_extensions(tree, self._needed, self._search.room + 1)
+        counted = baskets.query(query, **tree.edges).collect()
+        parents = np.argsort(tree.nodes)[counted["node"].to_numpy() - tree.nodes.min()]
         larger = np.column_stack([codes[parents], counted["code"].to_numpy()])
         return Level(larger, counted["baskets"].to_numpy())
 

@@ -123,15 +123,12 @@ def flatten(lists: pl.Series) -> pl.Series:
     return lists.explode(empty_as_null=False, keep_nulls=False)
 
 
-def prefix_tree(sets: "Sets", stop_from: int) -> tuple[dict[str, pl.DataFrame], NDArray[np.int64]]:
-    """The edges that the queries' walk follows, and the node of each of the sorted sets.
-
-    A walk may stop at any node of `stop_from` items or more.
-    """
+def prefix_tree(sets: "Sets", width: int, stop_from: int) -> queries.PrefixTree:
+    """Of sorted sets of codes under `width`. A walk may stop after `stop_from` items or more."""
     sizes, nodes, made, edges = sets.sizes, np.zeros(sets.total, np.int64), 1, {}
     for level in range(sizes.max(initial=0)):
         going = np.flatnonzero(sizes > level)
-        taken = nodes[going] * (queries.STOP + 1) + sets.items[sets.starts[going] + level]
+        taken = nodes[going] * width + sets.items[sets.starts[going] + level]
         steps, which = np.unique(taken, return_inverse=True)
         nodes[going] = made + which
         table = pl.DataFrame(
@@ -140,7 +137,7 @@ def prefix_tree(sets: "Sets", stop_from: int) -> tuple[dict[str, pl.DataFrame], 
         stop = pl.DataFrame([(-1, None)], table.schema, orient="row")
         edges[f"edges{level}"] = pl.concat([table, stop]) if level >= stop_from else table
         made += len(steps)
-    return edges, nodes
+    return queries.PrefixTree(edges, width, nodes)
 
 
 def _portable(values: pl.Series) -> pl.Series:

@@ -44,16 +44,16 @@ def recommend(data: Data, basket: str | None, item: str, rules: Data, *, n: int 
     names = pl.concat([flatten(offers["antecedent"]), offers["item"]]).unique().sort()
     codes = pl.DataFrame({"item": names, "code": np.arange(len(names), dtype=np.int32)})
     antecedents = as_sets(offers["antecedent"], names)
-    edges, nodes = prefix_tree(antecedents, stop_from=1)
+    tree = prefix_tree(antecedents, len(names), stop_from=1)
     links = offers.select(
         "offer",
-        node=nodes.astype(np.int32),
+        node=tree.nodes.astype(np.int32),
         code=names.search_sorted(offers["item"]).cast(pl.Int32),
     )
 
     checked = rows.source.refusing({rows.gap_message: queries.no_basket(rows.float_ids)})
     baskets = rows.long(checked).query(queries.coded(1), codes=codes)
-    best = baskets.query(queries.best_offers(len(edges), n), offers=links, reasons=offers, **edges)
+    best = baskets.query(queries.best_offers(tree, n), offers=links, reasons=offers, **tree.edges)
     result = best.result()
     if isinstance(result, pl.DataFrame | pl.LazyFrame):  # SQL lacks some types, such as UInt8.
         types = {

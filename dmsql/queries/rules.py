@@ -5,10 +5,23 @@ level. Nothing joins the rows to themselves, so all but the grouping is a single
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from dmsql.syntax import ROWS, Node, fill
 
 STOP = 2**31 - 1  # Ends every basket. A walk that takes it stays where it is.
+
+
+class PrefixTree(NamedTuple):
+    """Sorted sets of codes. An edge's `step` is `parent * width + code`, and the root is node 0."""
+
+    edges: dict[str, pl.DataFrame]  # The query's inputs: `step` and `node`, for each level.
+    width: int
+    nodes: NDArray[np.int64]  # The node of each set.
 
 
 def long_rows(is_list: bool, has_basket: bool) -> Node:
@@ -66,31 +79,28 @@ def coded(at_least: int) -> Node:
     )
 
 
-def _walk(depth: int, with_basket: bool = False) -> str:
-    """A row for each coded basket and each node that it reaches, by the inputs `edges0` and on.
-
-    An edge's step is `parent * 2^31 + code`. The step -1 lets a walk stop at that level.
-    """
+def _walk(tree: PrefixTree, with_basket: bool = False) -> str:
+    """A row for each coded basket and each node that it reaches. The step -1 is to stop there."""
     kept = "basket, " * with_basket
     rows = f"SELECT {kept}array_append(items, {STOP}) AS items, 0 AS node, 0 AS latest FROM {ROWS}"
-    for level in range(depth):
+    for level in range(len(tree.edges)):
         rows = f"""
             SELECT {kept}items, coalesce(edges.node, steps.node) AS node, code AS latest
             FROM (SELECT {kept}items, node, latest, unnest(items) AS code FROM ({rows}) w) AS steps
             JOIN edges{level} AS edges ON edges.step = CASE
                 WHEN code = {STOP} THEN -1
-                ELSE CAST(steps.node AS BIGINT) * {STOP + 1} + code
+                ELSE CAST(steps.node AS BIGINT) * {tree.width} + code
             END
             WHERE code >= latest
         """
     return rows
 
 
-def count_nodes(depth: int, min_count: int) -> Node:
+def count_nodes(tree: PrefixTree, min_count: int) -> Node:
     return fill(
         f"""
         SELECT node, count(*) AS baskets
-        FROM ({_walk(depth)}) AS w
+        FROM ({_walk(tree)}) AS w
         GROUP BY node
         HAVING count(*) >= :least
         """,
@@ -98,12 +108,12 @@ def count_nodes(depth: int, min_count: int) -> Node:
     )
 
 
-def count_extensions(depth: int, min_count: int, limit: int) -> Node:
+def count_extensions(tree: PrefixTree, min_count: int, limit: int) -> Node:
     """Count each node with each later item, for when the candidates are too many to send."""
     return fill(
         f"""
         SELECT node, code, count(*) AS baskets
-        FROM (SELECT node, latest, unnest(items) AS code FROM ({_walk(depth)}) AS w) AS steps
+        FROM (SELECT node, latest, unnest(items) AS code FROM ({_walk(tree)}) AS w) AS steps
         WHERE code > latest AND code < {STOP}
         GROUP BY node, code
         HAVING count(*) >= :least
@@ -114,7 +124,7 @@ def count_extensions(depth: int, min_count: int, limit: int) -> Node:
     )
 
 
-def best_offers(depth: int, n: int) -> Node:
+def best_offers(tree: PrefixTree, n: int) -> Node:
     """Each basket's first `n` of the input `offers`, as described by the input `reasons`."""
     return fill(
         f"""
@@ -123,7 +133,7 @@ def best_offers(depth: int, n: int) -> Node:
             SELECT basket, offer, row_number() OVER (PARTITION BY basket ORDER BY offer) AS place
             FROM (
                 SELECT basket, min(offer) AS offer
-                FROM ({_walk(depth, with_basket=True)}) AS w JOIN offers ON offers.node = w.node
+                FROM ({_walk(tree, with_basket=True)}) AS w JOIN offers ON offers.node = w.node
                 WHERE NOT array_contains(items, code)
                 GROUP BY basket, code
             ) AS best
