@@ -110,9 +110,7 @@ class EngineBaskets:
         tree = prefix_tree(sets, len(self.names), stop_from=guesses[0].shape[1])
         counts = np.zeros(tree.nodes.max(initial=0) + 1, np.int64)
         if sets.total:
-            counted = baskets.query(
-                queries.count_nodes(tree, self._needed), **tree.edges
-            ).collect()
+            counted = baskets.query(queries.count_nodes(tree, self._needed), **tree.edges).collect()
             counts[counted["node"].to_numpy()] = counted["baskets"].to_numpy()
         by_level = np.split(counts[tree.nodes], np.cumsum([len(guess) for guess in guesses]))
         return [
