@@ -27,17 +27,17 @@ class Itemsets(NamedTuple):
 
 def apriori(rows: BasketRows, search: Search) -> Itemsets:
     """The frequent itemsets. Under constraints: at least those that an allowed rule needs."""
-    deepest = search.max_size + (search.kind != "all")  # Closed sets are judged by larger ones.
     with rows.source.hold(row_bytes(rows)) as source, progress.bar("Itemsets, by size") as bar:
         table = count_items(rows, source, search)
         needed, sides = search.needed(table.total), search.sides(table.names, table.counts)
         frequent = np.flatnonzero((table.counts >= needed) & sides.any(axis=0))
         levels, baskets = [Level(frequent.astype(np.int32)[:, None], table.counts[frequent])], None
-        while len(levels[-1].counts) and levels[-1].size < deepest:
+        while len(levels[-1].counts) and levels[-1].size < search.deepest:
             if isinstance(table, HeldBaskets) or table.fit(levels[-1]):
                 baskets = table.fetch(levels[-1])
                 break
-            levels += (counted := table.count_after(levels[-1], deepest))
+            counted = table.count_after(levels[-1])
+            levels[counted[0].size - 1 :] = counted
             bar.update(len(counted))
             if sum(len(level.counts) for level in levels) > search.room:
                 raise search.too_many(search.room, "itemsets")

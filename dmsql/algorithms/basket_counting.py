@@ -63,41 +63,45 @@ class HeldBaskets:
 
 
 class EngineBaskets:
-    """The same, but with only the items that are frequent or listed."""
+    """The same, but with only the items that may be frequent, or are listed.
+
+    `counts` are of rows, which spares the engine a shuffle. The next step, whether it counts pairs
+    or fetches the baskets, learns how many baskets those are.
+    """
 
     def __init__(self, rows: BasketRows, source: Source, search: Search) -> None:
         totals = queries.totals(rows.basket is not None, rows.float_ids)
         self.total, gaps = source.aggregate(totals).row(0)
         if gaps or not self.total:
             raise InvalidData(rows.gap_message if gaps else _NO_ROWS)
-        self._long, self._search, self._needed = (
-            rows.long(source),
-            search,
-            search.needed(self.total),
-        )
+        self._long, self._search = rows.long(source), search
+        self._needed = search.needed(self.total)
         listed = [item for side in search.listed.values() for item in side]
-        items = self._long.query(queries.item_counts(self._needed, listed)).collect()
+        query = queries.item_counts(self._needed, listed, exact=search.deepest == 1)
+        items = self._long.query(query).collect()
         items = items.with_columns(plain(items["item"]).cast(rows.dtype)).drop_nulls()
-        items = items.sort("baskets", "item")  # Rare items first keep the walks down a tree few.
+        items = items.sort("total", "item")  # Rare items first keep the walks down a tree few.
         self.names: pl.Series = items["item"]
-        self.counts: Counts = items["baskets"].to_numpy()
-        self._entries = items["entries"].to_numpy()
+        self.counts: Counts = items["total"].to_numpy()
 
     def fit(self, level: Level) -> bool:
-        return bool(self._entries[level.items].sum() * _CODE_BYTES <= self._long.memory)
+        return bool(self.counts[level.items].sum() * _CODE_BYTES <= self._long.memory)
 
     def fetch(self, level: Level) -> "Sets":
         """The baskets that could hold a set of this level, cut down to its items."""
         coded = self._coded(level.items, level.size).select(syntax.columns(["items"]))
         return as_sets(coded.collect().to_series())
 
-    def count_after(self, level: Level, deepest: int) -> list[Level]:
+    def count_after(self, level: Level) -> list[Level]:
         """One pass, for the next level. Where candidates are few, it counts several levels."""
-        most = self._search.most_candidates
-        if level.size > 1 and levels.joins(level.codes) > most:
+        if level.size == 1:
+            codes, counts = self._count_extensions(self._coded(level.items, 1), level.codes)
+            alone = codes[:, 0] == codes[:, 1]
+            return [Level(codes[alone, :1], counts[alone]), Level(codes[~alone], counts[~alone])]
+        if levels.joins(level.codes) > (most := self._search.most_candidates):
             raise self._search.too_many(most, "candidates to count in the engine")
         baskets = self._coded(level.items, level.size + 1)
-        if guesses := _guesses(level.codes, min(deepest, level.size + _LEVELS)):
+        if guesses := _guesses(level.codes, min(self._search.deepest, level.size + _LEVELS)):
             return self._count_guesses(baskets, guesses)
         return [self._count_extensions(baskets, level.codes)]
 
@@ -131,7 +135,7 @@ def _guesses(codes: "Codes", deepest: int) -> list["Codes"]:
     """Candidates, then candidates from those as if all were frequent, while they are few."""
     guesses: list[Codes] = []
     spare = _CANDIDATES
-    while len(codes) and 1 < codes.shape[1] < deepest and levels.joins(codes) <= 20 * _CANDIDATES:
+    while len(codes) and codes.shape[1] < deepest and levels.joins(codes) <= 20 * _CANDIDATES:
         codes = levels.candidates(codes)
         spare -= len(codes)
         if spare < 0:

@@ -36,7 +36,7 @@ class Level(NamedTuple):
 
 def joins(codes: "Codes") -> int:
     """How many pairs of sets differ only in their last item: the candidates before pruning."""
-    family = _frame(codes).group_by(_places(codes.shape[1] - 1) or pl.lit(0)).len()["len"]
+    family = _frame(codes).group_by(_places(codes.shape[1] - 1)).len()["len"]
     return int((family.cast(pl.Int64) * (family - 1) // 2).sum())
 
 

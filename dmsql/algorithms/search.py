@@ -57,6 +57,11 @@ class Search:
         return max(self.max_itemsets, MAX_RESULTS)
 
     @property
+    def deepest(self) -> int:
+        """The largest size to count. Closed and maximal sets are judged by larger ones."""
+        return self.max_size + (self.kind != "all")
+
+    @property
     def most_candidates(self) -> int:
         return 4 * self.room
 

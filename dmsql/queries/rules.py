@@ -48,15 +48,16 @@ def no_basket(float_ids: bool) -> Node:
     return fill(f"{'__dm_number(basket)' if float_ids else 'basket'} IS NULL")
 
 
-def item_counts(min_count: int, listed: Sequence[object]) -> Node:
-    """The frequent and the listed items, each with its baskets and its rows."""
+def item_counts(min_count: int, listed: Sequence[object], exact: bool) -> Node:
+    """The frequent and the listed items, by their baskets or else by their rows."""
+    total = "count(DISTINCT basket)" if exact else "count(*)"
     return fill(
         f"""
-        SELECT item, count(DISTINCT basket) AS baskets, count(*) AS entries
+        SELECT item, {total} AS total
         FROM {ROWS}
         WHERE item IS NOT NULL
         GROUP BY item
-        HAVING count(DISTINCT basket) >= :min_count OR :listed
+        HAVING {total} >= :min_count OR :listed
         """,
         min_count=min_count,
         listed=fill("item IN (:items)", items=list(listed)) if listed else fill("1 = 0"),
@@ -109,12 +110,15 @@ def count_nodes(tree: PrefixTree, min_count: int) -> Node:
 
 
 def count_extensions(tree: PrefixTree, min_count: int, limit: int) -> Node:
-    """Count each node with each later item, for when the candidates are too many to send."""
+    """Count each node with each later item, for when the candidates are too many to send.
+
+    A single item is also counted with itself.
+    """
     return fill(
         f"""
         SELECT node, code, count(*) AS baskets
         FROM (SELECT node, latest, unnest(items) AS code FROM ({_walk(tree)}) AS w) AS steps
-        WHERE code > latest AND code < {STOP}
+        WHERE code {">=" if len(tree.edges) == 1 else ">"} latest AND code < {STOP}
         GROUP BY node, code
         HAVING count(*) >= :least
         LIMIT :most
