@@ -144,11 +144,11 @@ def test_strata_are_split_to_one_row_and_the_whole_exactly():
             assert abs((part["y"] == value).sum() - share * size) <= 1
 
 
-def test_many_strata_on_every_source(local, bare):
+def test_many_strata_on_every_source(source, bare):
     frame = table(2000).with_columns(pl.col("customer").replace(3, None))
-    expected = ids_in_sql(bare, frame, THREE, stratify="customer")
+    expected = ids_in_sql(bare, frame, THREE, key="id", stratify="customer")
     assert [*map(len, expected)] == [1200, 400, 400]
-    assert ids(dmsql.split(local(frame), THREE, stratify="customer")) == expected
+    assert ids(dmsql.split(source(frame), THREE, key="id", stratify="customer")) == expected
 
 
 def test_the_first_part_sees_every_stratum(bare):

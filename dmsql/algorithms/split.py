@@ -52,7 +52,7 @@ def split(
         if key is not None and stratify is not None and queries.has_mixed_keys(rows):
             rows = rows.with_columns({STRATUM: queries.RAREST_OF_KEY})
         with rows.select(queries.PLACES).hold_if_local(row_bytes=12) as draws:
-            return rows.appended({PART: queries.part(_limits(draws, shares))})
+            return queries.with_part(rows, _limits(draws, shares))
 
     def part(position: int) -> Source:
         with once:  # Lazy parts may start at the same time, and must see the same rows.
@@ -110,7 +110,7 @@ def _stratified(rows: Source, source: Source, name: str | None) -> Source:
             f"stratify: {name!r} has more than {MAX_STRATA:,} different values. Group them first."
         )
     ranked = sizes.sort("count", pl.col(LABEL).cast(pl.String), nulls_last=True)
-    return rows.appended({STRATUM: queries.rank(ranked[LABEL].to_list())})
+    return queries.with_stratum(rows, ranked[LABEL])
 
 
 def _limits(draws: Source, shares: Sequence[float]) -> dict[int, list[int]]:

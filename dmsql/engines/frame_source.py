@@ -71,7 +71,7 @@ class FrameSource(Source):
         rows = self.frame.lazy().with_columns(to_polars(key).alias(_OUTPUT))
         lookup = lookup.rename({lookup.columns[0]: _OUTPUT})
         joined = rows.join(lookup.lazy(), _OUTPUT, "left", maintain_order="left").drop(_OUTPUT)
-        return self._derive(joined)
+        return self._derive(joined if isinstance(self.frame, pl.LazyFrame) else _collect(joined))
 
     def deferred(self, derive: Callable[[], Source], schema: Schema) -> Source:
         if self.origin.kind != "lazy":

@@ -15,7 +15,7 @@ BUCKETS = 1024  # A stratum, as in __dm_bucket.
 PLACES = {"bucket": fill(f"__dm_bucket({STRATUM}, {DRAW})"), "draw": fill(DRAW)}
 RAREST_OF_KEY = fill(f"min({STRATUM}) OVER (PARTITION BY {DRAW})")
 
-_FEW = 12
+_FEW = 32  # Strata that take less time to test in turn than to join.
 _KEY, _NUMBER = "__dm_key", "__dm_key_number"
 _NUMBERS = {
     "text": "__dm_text_number(CAST(:x AS VARCHAR))",
@@ -75,11 +75,12 @@ def stratum_label(source: Source, name: str) -> Node:
     return x if feature.type == "integer" else feature.read(source)
 
 
-def rank(labels: Sequence[object]) -> Node:
-    """The position of LABEL among the labels, of which one may be a gap."""
-    ranks = [(value, position) for position, value in enumerate(labels) if value is not None]
-    gap = labels.index(None) if None in labels else 0
-    return fill("CAST(:x AS INTEGER)", x=_by(LABEL, ranks, gap))
+def with_stratum(rows: Source, labels: pl.Series) -> Source:
+    """Add STRATUM, the position of LABEL among the labels, of which one may be a gap."""
+    ranks = labels.to_frame().with_columns(__dm_rank=pl.int_range(pl.len()))
+    gap = labels.is_null().arg_max() or 0
+    rows, [rank] = _paired(rows, ranks.drop_nulls())
+    return rows.appended({STRATUM: fill("CAST(coalesce(:x, :gap) AS INTEGER)", x=rank, gap=gap)})
 
 
 def has_mixed_keys(rows: Source) -> bool:
@@ -91,19 +92,22 @@ def has_mixed_keys(rows: Source) -> bool:
     return not rows.select(syntax.columns([STRATUM, DRAW])).query(mixed).collect().is_empty()
 
 
-def part(limits: dict[int, list[int]]) -> Node:
-    """The part's position from 0. `limits` has, by stratum, the last draw of each but the last."""
-    passed = []
-    for lasts in zip(*limits.values(), strict=True):
-        *others, (_, default) = zip(limits, lasts, strict=True)
-        last = _by(STRATUM, others, default)
-        passed.append(fill(f"CAST({DRAW} > :last AS INTEGER)", last=last))
-    return syntax.total(passed) if passed else syntax.literal(0)
+def with_part(rows: Source, limits: dict[int, list[int]]) -> Source:
+    """Add PART, from 0. `limits` has, by stratum, the last draw of each part but the last."""
+    table = pl.DataFrame({STRATUM: list(limits)}, {STRATUM: pl.Int32}).with_columns(
+        pl.Series(f"__dm_last_{n}", lasts)
+        for n, lasts in enumerate(zip(*limits.values(), strict=True))
+    )
+    rows, lasts = (rows, table.row(0)[1:]) if len(limits) == 1 else _paired(rows, table)
+    passed = [fill(f"CAST({DRAW} > :last AS INTEGER)", last=last) for last in lasts]
+    return rows.appended({PART: syntax.total(passed) if passed else syntax.literal(0)})
 
 
-def _by(column: str, pairs: Sequence[tuple[object, int]], default: int) -> Node:
-    """The number paired with the column's value. A few tests take less time than one look-up."""
-    x = syntax.column(column)
-    if len(pairs) > _FEW:
-        return syntax.case(pairs, default, of=x)
-    return syntax.case([(fill(":x = :v", x=x, v=value), n) for value, n in pairs], default)
+def _paired(rows: Source, table: pl.DataFrame) -> tuple[Source, Sequence[Node]]:
+    """The table's other columns, for the row whose first column matches the one of that name."""
+    key, *others = table
+    x = syntax.column(key.name)
+    if len(key) > _FEW:
+        return rows.looked_up(x, table), [syntax.column(values.name) for values in others]
+    tests = [fill(":x = :value", x=x, value=value) for value in key]
+    return rows, [syntax.case(zip(tests, values, strict=True)) for values in others]
