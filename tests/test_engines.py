@@ -3,7 +3,10 @@
 import datetime
 import logging
 import math
+import os
+import subprocess
 from decimal import Decimal
+from pathlib import Path
 
 import adbc_driver_postgresql.dbapi
 import duckdb
@@ -248,3 +251,10 @@ def test_every_kind_of_input_gives_its_own_kind_of_result(tmp_path):
     ]:
         with pytest.raises(dmsql.InvalidArgument, match=message):
             call()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Only Unix forks.")
+def test_a_process_can_fork_after_a_query():
+    """Starting Spark does."""
+    dmsql.table(Path(__file__).parents[1] / "examples" / "penguins.csv").pl()
+    assert subprocess.run(["true"], preexec_fn=lambda: None).returncode == 0

@@ -131,7 +131,7 @@ class DuckDB(Engine):
 def private() -> Connection:
     """A cursor on the one database that dmsql owns, since connecting costs more than a query."""
     with _CURSORS:
-        return _private_database().cursor()
+        return _private_database(os.getpid()).cursor()
 
 
 def _no_query() -> str:
@@ -160,10 +160,7 @@ def _foreign_columns(relation: Relation) -> list[str]:
 
 
 @cache
-def _private_database() -> Connection:
+def _private_database(process: int) -> Connection:
+    """A forked child gets its own. It must keep its parent's too: closing that would crash it."""
     spill = os.path.join(tempfile.gettempdir(), f"dmsql-{os.urandom(8).hex()}")
     return duckdb.connect(config={"temp_directory": spill})
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_private_database.cache_clear)
