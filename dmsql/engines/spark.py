@@ -20,6 +20,7 @@ _SHARES = (
     f"size(filter({_LABELS}, __dm_w -> __dm_w = __dm_v)) / size({_LABELS}))"
 )
 _SUM = f"CASE WHEN size({_LABELS}) > 0 THEN aggregate({_SHARES}, 0D, (__dm_s, __dm_p) -> __dm_s +"
+_METHOD_LIMIT = "spark.sql.codegen.hugeMethodLimit"
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
 
@@ -95,7 +96,7 @@ class Spark(Engine):
 
     def fetch(self, sql: str) -> pl.DataFrame:
         log.debug("%s", sql)
-        with _reporting():
+        with _reporting(), self._compilable():
             frame = to_frame(self._session.sql(sql).toArrow())
         return frame.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
 
@@ -114,6 +115,22 @@ class Spark(Engine):
 
     def snapshot(self) -> AbstractContextManager[bool]:
         return nullcontext(False)
+
+    @contextmanager
+    def _compilable(self) -> Iterator[None]:
+        """Have Spark split a wide query's code, unless the user has chosen a limit.
+
+        Java only interprets a method of over 8,000 bytes, which makes a pass five times as slow.
+        """
+        settings = self._session.conf
+        if settings.get(_METHOD_LIMIT, None) is not None:
+            yield
+            return
+        settings.set(_METHOD_LIMIT, "8000")
+        try:
+            yield
+        finally:
+            settings.unset(_METHOD_LIMIT)
 
 
 @contextmanager
