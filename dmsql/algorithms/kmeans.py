@@ -128,17 +128,18 @@ class Search:
 
         Lloyd's first pass also tests the sample. One that fails is drawn again, by cost.
         """
-        starts = self._starts
-        for by_copies in (False, True, None):
-            rows = self.rows()
-            centroids = best_start(self.sample, k, starts.init, starts.restarts, starts.seed)
-            if not self.sampled or by_copies is None:
-                break
+        rows, centroids = self.rows(), self._best_start(k)
+        for by_copies in (False, True) if self.sampled else ():
             tally = rows.assign(centroids, in_order(k))
             if self.sample.foretells(tally):
                 break
             self.sample = self._draw_by_cost(tally, by_copies)
+            rows, centroids = self.rows(), self._best_start(k)
         return rows, centroids
+
+    def _best_start(self, k: int) -> Floats:
+        starts = self._starts
+        return best_start(self.sample, k, starts.init, starts.restarts, starts.seed)
 
     def _draw_by_cost(self, tally: Tally, by_copies: bool) -> Sample:
         """Half the chances go to rows by their part of the WSS, and half evenly to the clusters."""

@@ -9,6 +9,7 @@ from dmsql.kernels.compiler import kernel
 from dmsql.kernels.kmeans import Floats, Labels, squared_distance
 
 TILE = 128
+_SWEEPS = 100  # A few are usual. Rounding must not make them endless.
 
 
 def as_tiles(columns: Floats) -> Floats:
@@ -87,8 +88,7 @@ def hartigan(
     """
     k, width = means.shape
     changes = np.empty(k)
-    moved = True
-    while moved:
+    for _ in range(_SWEEPS):
         moved = False
         for i in range(len(labels)):
             old, weight = labels[i], weights[i]
@@ -108,3 +108,5 @@ def hartigan(
                     means[old, j] -= (columns[j, i] - means[old, j]) * weight / sizes[old]
                     means[new, j] += (columns[j, i] - means[new, j]) * weight / sizes[new]
                 labels[i], moved = new, True
+        if not moved:
+            return
