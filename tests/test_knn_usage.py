@@ -105,7 +105,7 @@ def test_evaluate_is_the_metrics_of_the_predictions(model, penguins):
 
 def test_neighbors_lists_ties_with_their_shares():
     model = SMALL.dm.knn_classifier("x", "y", k=2, scale=None, id="name")
-    new = pl.DataFrame({"name": ["zed", "gap", "al"], "x": [0.0, None, 8.0]})
+    new = pl.DataFrame({"NAME": ["zed", "gap", "al"], "x": [0.0, None, 8.0]})
     assert model.neighbors(new).columns == [
         "id",
         "rank",
@@ -190,6 +190,8 @@ def test_a_bad_fit_names_its_cause(call, message):
     [
         (lambda m: m.predict(SMALL.drop("x")), "no column 'x'"),
         (lambda m: m.predict(SMALL.with_columns(x=np.inf)), "'x' has an infinite"),
+        (lambda m: m.predict(SMALL.with_columns(x=1e300)), "distance overflows"),
+        (lambda m: m.predict(SMALL, positive=np.arange(2)), "must be a class"),
         (lambda m: m.predict(SMALL, positive="maybe"), "'maybe'.* class of 'y': 'no', 'yes'"),
         (lambda m: m.predict(SMALL, cutoff=0.3), "cutoff needs positive"),
         (lambda m: m.predict(SMALL, positive="yes", cutoff=30), "from 0 to 1"),

@@ -1,7 +1,7 @@
 """A fitted k-NN model: prediction, neighbours, the choice of k, and its stored table."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -17,7 +17,7 @@ from dmsql.algorithms.predictor import TOLERANCE, Predictor, Request, tuning_tab
 from dmsql.algorithms.target import Floats, Target
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source, listing
-from dmsql.errors import InvalidArgument, TooLarge
+from dmsql.errors import InvalidArgument, TooLarge, UnknownColumn
 from dmsql.features import TARGET, Encoding
 from dmsql.syntax import Node, column
 
@@ -74,8 +74,9 @@ class KNN(Predictor):
         if self._id_name is None and self._ids.has_nulls():
             raise InvalidArgument("The training rows have no ids. Fit the model with id=.")
         source = self.encoding.checked(source_of(data))
-        if id is None and self._id_name in source.schema:
-            id = self._id_name
+        if id is None and self._id_name is not None:
+            with suppress(UnknownColumn):
+                id = source.column(self._id_name)
         source, ids = identified(source, id)
         rows = source.select({**self.encoding.read(source), ID: ids}).collect()
         pairs = self._voters.neighbors(rows.drop(ID), self.k).sort("row", "distance")

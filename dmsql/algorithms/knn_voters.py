@@ -11,11 +11,12 @@ from dmsql import kernels
 from dmsql.algorithms.metric_space import MetricSpace
 from dmsql.algorithms.predictor import TOLERANCE, Request
 from dmsql.algorithms.target import Floats, Integers, Target
-from dmsql.errors import TooLarge
+from dmsql.errors import InvalidData, TooLarge
 from dmsql.progress import Bar
 
 if TYPE_CHECKING:
     from dmsql.kernels.knn_search import Found, Index
+    from dmsql.kernels.knn_votes import Votes
 
 MAX_NEIGHBORS = 50_000_000  # Rows of one result of `neighbors`.
 _LARGEST_LOT = 1000
@@ -75,7 +76,7 @@ class Voters:
         askers, listed = np.bincount(point_of + 1)[1:], []
 
         def seated(found: "Found") -> pl.DataFrame:
-            votes = kernels.knn_votes.weigh(found, self._counts, k, self.by_distance, TOLERANCE)
+            votes = self._weigh(found, k)
             point, counts = np.repeat(found.rows, np.diff(found.ends)), self._counts[found.points]
             listed.append(np.sum(askers[point] * counts, where=votes.seats > 0))
             if sum(listed) > MAX_NEIGHBORS:
@@ -110,9 +111,17 @@ class Voters:
     def _index(self) -> "Index":
         return kernels.knn_search.Index(self._points, self.space.code, self.space.numbers)
 
+    def _weigh(self, found: "Found", k: int) -> "Votes":
+        if found.distances.max(initial=0) == np.inf:
+            raise InvalidData(
+                "A row is so far from its neighbours that the distance overflows float64. "
+                "Filter out the extreme values, or change the features' units."
+            )
+        return kernels.knn_votes.weigh(found, self._counts, k, self.by_distance, TOLERANCE)
+
     def _count(self, found: "Found", k: int, request: Request) -> tuple[Floats, Floats]:
         """The prediction for each query, and the share of the vote by class and query."""
-        votes = kernels.knn_votes.weigh(found, self._counts, k, self.by_distance, TOLERANCE)
+        votes = self._weigh(found, k)
         classes = self._classes.take(found.points)
 
         def by_class(terms: Floats) -> Floats:

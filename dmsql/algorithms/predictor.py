@@ -1,7 +1,7 @@
 """What k-NN and trees share: the options of `predict`, evaluation, and the tuning table."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -108,7 +108,7 @@ class Predictor(Model):
         classes = labels.to_list()
         if positive is None and classes == [0, 1]:
             positive = 1
-        if positive not in classes:
+        if not isinstance(positive, Hashable) or positive not in classes:
             cause = "cutoff needs positive" if positive is None else f"positive is {positive!r}"
             raise InvalidArgument(
                 f"{cause}, which must be a class of {self.target.name!r}: {listing(classes)}."

@@ -26,7 +26,7 @@ def weigh(found: Found, counts: Floats, k: int, by_distance: bool, tolerance: fl
         start, stop = ends[q], ends[q + 1]
         kth, reached = np.nan, 0.0
         for place in range(start, stop):
-            if reached >= k or distances[place] == np.inf:
+            if reached >= k:
                 break
             kth, reached = distances[place], reached + counts[points[place]]
 
