@@ -4,7 +4,9 @@ import datetime
 import logging
 import math
 import os
+import signal
 import subprocess
+import threading
 from decimal import Decimal
 from pathlib import Path
 
@@ -217,6 +219,21 @@ def test_a_fit_sees_one_state_of_the_table_or_says_so(engine, request):
             total_after_a_write()
     else:
         assert total_after_a_write() == 9
+
+
+def test_ctrl_c_cancels_the_running_query(engine):
+    if engine.kind != "spark":  # Which has its own handler. A background job has none.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    slow = {
+        "duckdb": "SELECT sum(sin(i)) AS s FROM range(5000000000) AS t(i)",
+        "postgres": "SELECT pg_sleep(600)::text AS s",
+        "spark": "SELECT sum(sin(id)) AS s FROM range(5000000000)",
+    }
+    rows = dmsql.query(slow[engine.kind], engine.connection)
+    threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        rows.pl()
+    assert dmsql.query("SELECT 1 AS one", engine.connection).pl().item() == 1
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The types of a text file's columns, settled from every cell and not from a sample."""
 
+import re
+
 import polars as pl
 
 from dmsql import syntax
@@ -63,7 +65,10 @@ def settle(engine: DuckDB, cells: str, decimal: str | None) -> tuple[str, dict[s
     typed, doubts = {}, {}
     for name in names:
         cell = syntax.column(name)
+        if not seen[name] and re.fullmatch(r"column\d+", name):
+            continue  # A separator at the end of every line.
         sql_type = next((kind for fits, kind in _TYPES if set() < forms[name] <= fits), None)
+        sql_type = sql_type if seen[name] else "DOUBLE"
         if sql_type:
             typed[name] = fill(f"TRY_CAST(:cell AS {sql_type})", cell=cell)
         elif name in numeric and (sign := _decimal_sign(forms[name], signs, decimal)):
@@ -74,7 +79,9 @@ def settle(engine: DuckDB, cells: str, decimal: str | None) -> tuple[str, dict[s
                 typed[name] = fill("CASE WHEN :c NOT IN (:marks) THEN :c END", c=cell, marks=marks)
             if name in numeric:
                 example = over(_example(cell, forms[name]), cells)
-                doubts[name] = _doubt(name, engine.fetch(example).to_series(), decimal)
+                doubts[name] = _doubt(
+                    name, engine.fetch(example).to_series(), forms[name] >= {"point", "comma"}
+                )
     return over(fill("SELECT :typed FROM cells", typed=typed), cells), doubts
 
 
@@ -128,9 +135,9 @@ def _example(cell: Node, forms: set[str]) -> Node:
     )
 
 
-def _doubt(name: str, examples: pl.Series, decimal: str | None) -> str:
+def _doubt(name: str, examples: pl.Series, mixed: bool) -> str:
     values = " and ".join(map(repr, examples))
-    if len(examples) == 2 and decimal:
+    if mixed:
         return f"The column {name!r} has both {values}. Use one decimal sign in the file."
     return (
         f"The column {name!r} has {values}, and the file does not show which sign is the decimal "

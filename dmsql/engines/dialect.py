@@ -81,6 +81,9 @@ class Dialect:
     def quote(self, name: str) -> str:
         return self.render(syntax.identifier(name))
 
+    def constant(self, value: object) -> str:
+        return self.render(syntax.literal(value))
+
     def expand(self, sql: str) -> str:
         """SQL in this dialect, with each call of a formula replaced by its definition."""
         return inline_calls(sql, self.name, self.knows, self.inline, self.quote)
@@ -122,7 +125,7 @@ class Dialect:
             values.name: exp.Cast(this=syntax.column(name), to=sql_type(values.dtype))
             for name, values in zip(names, frame, strict=True)
         }
-        unpacked = self.unpack(self.render(syntax.literal(records.write_json())), fields)
+        unpacked = self.unpack(self.constant(records.write_json()), fields)
         return self.render(syntax.fill("SELECT :typed FROM t", typed=typed), {"t": unpacked})
 
     def unpack(self, records: str, fields: Mapping[str, Node]) -> str:

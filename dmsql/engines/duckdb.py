@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
 from dmsql.engines.dialect import Dialect
-from dmsql.engines.engine import Engine, log
+from dmsql.engines.engine import Engine, cancellable, log
 from dmsql.engines.source import NO_QUERY
 from dmsql.errors import EngineError, InvalidData
 
@@ -64,7 +64,12 @@ class DuckDB(Engine):
     def settled(self, sql: str) -> Relation:
         """A relation that gives its rows in the same order each time it is read."""
         with reporting():
-            return self._run(sql).materialize() if self._shared else self._run(sql)
+            relation = self._run(sql)
+            return (
+                cancellable(relation.materialize, _interrupter(relation))
+                if self._shared
+                else relation
+            )
 
     def may_reorder(self, sql: str) -> bool:
         """Whether the plan has a step that can give its rows in another order next time."""
@@ -90,14 +95,16 @@ class DuckDB(Engine):
 
     def fetch(self, sql: str) -> pl.DataFrame:
         with reporting():
-            return pl.DataFrame(self._start(sql).to_arrow_table())
+            relation = self._start(sql)
+            return pl.DataFrame(cancellable(relation.to_arrow_table, _interrupter(relation)))
 
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
         with reporting(), self._start(sql).to_arrow_reader(rows) as reader:
             yield from map(pl.DataFrame, reader)
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
-        self.relation(f"CREATE {'OR REPLACE ' * overwrite}TABLE {'.'.join(name)} AS {sql}")
+        statement = f"CREATE {'OR REPLACE ' * overwrite}TABLE {'.'.join(name)} AS {sql}"
+        cancellable(lambda: self.relation(statement), _interrupter(self.relation("SELECT 1")))
 
     @contextmanager
     def snapshot(self) -> Iterator[bool]:
@@ -148,6 +155,11 @@ def reporting() -> Iterator[None]:
         if str(error) == "Query interrupted":
             raise KeyboardInterrupt from None  # DuckDB's way of reporting Ctrl-C.
         raise
+
+
+def _interrupter(relation: Relation) -> Callable[[], None]:
+    """DuckDB notices Ctrl-C only between tasks. A relation has no public connection."""
+    return lambda: relation._con.interrupt()
 
 
 def _foreign_columns(relation: Relation) -> list[str]:

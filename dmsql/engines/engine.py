@@ -2,9 +2,10 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import polars as pl
 
@@ -12,6 +13,8 @@ from dmsql.engines.dialect import Dialect
 
 LOCAL_MEMORY = 2 * 10**9
 WAREHOUSE_MEMORY = 256 * 10**6
+
+T = TypeVar("T")
 
 log = logging.getLogger("dmsql")
 
@@ -45,3 +48,13 @@ class Engine(ABC):
     def standalone(self, sql: str) -> str:
         """The query as the user could run it."""
         return sql
+
+
+def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
+    """Run a query on a thread of its own, so that Ctrl-C reaches this one and can cancel it."""
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(work).result()
+        except KeyboardInterrupt:
+            cancel()
+            raise

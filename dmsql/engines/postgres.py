@@ -1,17 +1,15 @@
 """PostgreSQL, through the user's ADBC connection. It needs only the right to read."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 import polars as pl
 from sqlglot import exp
 
-from dmsql import syntax
 from dmsql.engines.dialect import verbatim
-from dmsql.engines.engine import Engine, log
+from dmsql.engines.engine import Engine, cancellable, log
 from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
 from dmsql.errors import EngineError, InvalidArgument
 from dmsql.syntax import Node
@@ -93,7 +91,7 @@ class Postgres(Engine):
     def fetch(self, sql: str) -> pl.DataFrame:
         log.debug("%s", sql)
         with self._reading(sql) as cursor:
-            return to_frame(_cancellable(cursor, cursor.fetch_arrow_table))
+            return to_frame(cancellable(cursor.fetch_arrow_table, cursor.adbc_cancel))
 
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
         log.debug("%s", sql)
@@ -112,7 +110,9 @@ class Postgres(Engine):
         with _reporting():
             was_idle = self._option("adbc.postgresql.transaction_status") == "idle"
             try:
-                self._guarded("; ".join(f"EXECUTE {self._text(each)}" for each in statements))
+                self._guarded(
+                    "; ".join(f"EXECUTE {self.dialect.constant(each)}" for each in statements)
+                )
             finally:
                 if was_idle:
                     self._end(commit=True)
@@ -146,7 +146,9 @@ class Postgres(Engine):
     def _reading(self, sql: str) -> Iterator[Any]:
         with self.snapshot(), _reporting():
             if self._as_guest:
-                whole = self._text(f"WITH whole AS MATERIALIZED ({sql}) SELECT * FROM whole")
+                whole = self.dialect.constant(
+                    f"WITH whole AS MATERIALIZED ({sql}) SELECT * FROM whole"
+                )
                 self._guarded(
                     f"OPEN dmsql_rows SCROLL FOR EXECUTE {whole}; "
                     "MOVE FORWARD ALL IN dmsql_rows; MOVE ABSOLUTE 0 IN dmsql_rows"
@@ -154,9 +156,8 @@ class Postgres(Engine):
             with self._connection.cursor() as cursor:
                 if self._as_guest:
                     cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
-                _cancellable(
-                    cursor, cursor.execute, "FETCH ALL IN dmsql_rows" if self._as_guest else sql
-                )
+                    sql = "FETCH ALL IN dmsql_rows"
+                cancellable(lambda: cursor.execute(sql), cursor.adbc_cancel)
                 yield cursor
             if self._as_guest:
                 self._execute("CLOSE dmsql_rows")
@@ -164,7 +165,7 @@ class Postgres(Engine):
     def _guarded(self, statements: str) -> None:
         if self._option("adbc.postgresql.transaction_status") == "idle":
             self._begin("READ WRITE")
-        self._execute(f"DO {self._text(_GUARDED.replace('{statements}', statements))}")
+        self._execute(f"DO {self.dialect.constant(_GUARDED.replace('{statements}', statements))}")
         with self._connection.cursor() as cursor:
             cursor.execute("SELECT current_setting('dmsql.fault') AS fault")
             if fault := cursor.fetch_arrow_table()["fault"][0].as_py():
@@ -184,7 +185,7 @@ class Postgres(Engine):
 
     def _execute(self, sql: str) -> None:
         with self._connection.cursor() as cursor:
-            _cancellable(cursor, cursor.execute, sql)
+            cancellable(lambda: cursor.execute(sql), cursor.adbc_cancel)
 
     def _is_other(self) -> bool:
         try:
@@ -198,19 +199,6 @@ class Postgres(Engine):
 
     def _option(self, name: str) -> str:
         return str(self._connection.adbc_connection.get_option(name))
-
-    def _text(self, value: str) -> str:
-        return self.dialect.render(syntax.literal(value))
-
-
-def _cancellable(cursor: Any, work: Callable[..., Any], *arguments: str) -> Any:
-    """On a thread of its own, so that Ctrl-C reaches this one and can cancel the query."""
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(work, *arguments).result()
-        except KeyboardInterrupt:
-            cursor.adbc_cancel()
-            raise
 
 
 def _is_costly(select: exp.Select) -> bool:

@@ -141,6 +141,8 @@ def _reporting() -> Iterator[None]:
     try:
         yield
     except (PySparkException, Py4JError, OSError) as error:
+        if isinstance(error.__context__, KeyboardInterrupt):  # Spark has cancelled the job.
+            raise KeyboardInterrupt from None
         # What follows the message is the query plan, and then Java's stack.
         message = str(error).partition("\n\tat ")[0].partition(";\n")[0]
         raise EngineError(f"Spark: {message.strip()[:500]}") from None

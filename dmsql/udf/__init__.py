@@ -1,10 +1,11 @@
 """The SQL entry point: `install` puts the macros, and the drivers behind them, on a connection."""
 
 import re
+from contextlib import suppress
 
 import duckdb
 
-from dmsql import arguments, syntax
+from dmsql import arguments
 from dmsql.engines import macros
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.duckdb import Connection, reporting
@@ -39,8 +40,7 @@ def install(con: Connection, *, persistent: bool = False) -> None:
             _store(con)
         con.sql(macros.script().replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO"))
         for entry in ENTRIES:
-            _register(con, entry)
-            con.sql(entry.definition())
+            con.sql(entry.definition(_callback(con, entry)))
 
 
 def _store(con: Connection) -> None:
@@ -54,16 +54,19 @@ def _store(con: Connection) -> None:
             "Open it for writing, or leave out persistent=True."
         )
     # In full, because a bare name would mean the temporary macro of an earlier install.
-    home = "".join(f"{Dialect().render(syntax.identifier(part))}." for part in (database, schema))
+    home = "".join(f"{Dialect().quote(part)}." for part in (database, schema))
     con.sql(_STATEMENT.sub(lambda match: f"{match[1]} {match[2]}{home}", macros.script()))
 
 
-def _register(con: Connection, entry: Entry) -> None:
+def _callback(con: Connection, entry: Entry, attempt: int = 0) -> str:
+    """The name of the entry's scalar function, which is created unless the database has it."""
+    name = f"__{entry.name}_python_{attempt}"
+    with suppress(duckdb.CatalogException):
+        con.sql(f"SELECT {name}(NULL, NULL)")
+        return name
     try:
-        con.sql(f"SELECT {entry.callback}(NULL, NULL)")
-    except duckdb.CatalogException:
         con.create_function(  # type: ignore[call-overload]
-            entry.callback,
+            name,
             entry.serve,
             None,
             duckdb.sqltype(entry.return_type),
@@ -71,3 +74,6 @@ def _register(con: Connection, entry: Entry) -> None:
             null_handling="special",
             side_effects=True,
         )
+    except duckdb.NotImplementedException:  # A name that a rollback took away cannot be reused.
+        return _callback(con, entry, attempt + 1)
+    return name

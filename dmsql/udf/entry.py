@@ -15,12 +15,13 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from dmsql import syntax
 from dmsql.algorithms.model import Model
 from dmsql.engines.dialect import Dialect, sql_type
 from dmsql.errors import Error, InvalidData
 
 ROW = "__dm_row"
+
+_quoted, _constant = Dialect().quote, Dialect().constant
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,11 @@ class Entry:
     appends: str | None = None
 
     @property
-    def callback(self) -> str:
-        return f"__dm_python_{self.name.removeprefix('dm_')}"
-
-    @property
     def return_type(self) -> str:
         fields = (f"{_quoted(n)} {Dialect().text(sql_type(t))}" for n, t in self._sent.items())
         return f"STRUCT(fault VARCHAR, answer STRUCT({', '.join(fields)})[])"
 
-    def definition(self) -> str:
+    def definition(self, callback: str) -> str:
         """The statements that create the macro and its comment."""
         parameters = ", ".join(map(_declared, self._parameters.values()))
         options = [name for name in self._parameters if name not in self.tables]
@@ -78,7 +75,7 @@ class Entry:
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
             WITH {", ".join(steps)},
-            __dm_call AS MATERIALIZED (SELECT {self.callback}({{{packed}}}, {gathered}) AS __dm_r),
+            __dm_call AS MATERIALIZED (SELECT {callback}({{{packed}}}, {gathered}) AS __dm_r),
             __dm_answer AS (
                 SELECT
                     unnest(CASE WHEN __dm_r.fault IS NULL THEN __dm_r.answer
@@ -175,11 +172,3 @@ def _declared(parameter: inspect.Parameter) -> str:
     if isinstance(default, range | tuple | list):
         return f"{name} := [{', '.join(map(_constant, default))}]"
     return f"{name} := {_constant(default)}"
-
-
-def _quoted(name: str) -> str:
-    return Dialect().render(syntax.identifier(name))
-
-
-def _constant(value: object) -> str:
-    return Dialect().render(syntax.literal(value))
