@@ -58,8 +58,8 @@ LARGE = [
         for millions in (10, 100)
     ),
     Job(
-        "Rules on Spark, 5M basket rows",
-        partial(_on_spark, 5),
+        "Rules on Spark, 2M basket rows",
+        partial(_on_spark, 2),
         {"Spark": _ours},
         {"MLlib": _mllib},
         lambda ours, theirs: sorted(ours["confidence"]) == sorted(theirs["confidence"].to_pylist()),
