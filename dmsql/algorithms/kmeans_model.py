@@ -20,7 +20,7 @@ from dmsql.features import Encoding
 from dmsql.queries import kmeans as queries
 from dmsql.syntax import Node, column, fill
 
-_SHORT_QUERY = 2_000  # Clusters times coordinates. Past this, DuckDB is better off with the kernel.
+_SHORT_QUERY = 128  # Clusters times coordinates. Past this, DuckDB is better off with the kernel.
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -13,7 +13,8 @@ from dmsql.algorithms.samples import Sample
 
 _TIE = 1e-9
 _STEPS = 100  # A start need only be good enough to compare: the best one converges later.
-_TOLERANCE = 1e-4
+_TOLERANCE = 3e-4
+_WORTH_A_SWAP = 1e-3
 _FEW_ROWS = 500  # Up to here, one row can move a mean enough for Hartigan's method to matter.
 
 
@@ -56,7 +57,7 @@ def _swap(sample: Sample, best: Tally, patience: int, random: Generator) -> Tall
         centres = np.vstack([best.means, centre])
         _, losses = sample.costs(centres)
         tally = _settle(sample, np.delete(centres, _first_least(losses[:-1]), axis=0))
-        if tally.wss < best.wss * (1 - 10 * _TOLERANCE):
+        if tally.wss < best.wss * (1 - _WORTH_A_SWAP):
             best, failures = tally, 0
         else:
             failures += 1
