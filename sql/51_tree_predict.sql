@@ -100,7 +100,13 @@ CREATE OR REPLACE MACRO __dm_tree_step(split, members, x) AS
 CREATE OR REPLACE MACRO dm_tree_predict(
     source, model, probabilities := false, positive := NULL, cutoff := NULL, name := 'prediction'
 ) AS TABLE
-    WITH __dm_read AS (
+    WITH __dm_planned AS (FROM __dm_tree_plan(source, model, probabilities, positive, cutoff)),
+    __dm_rows AS (
+        FROM __dm_table_unless(source, CASE
+            WHEN cutoff NOT BETWEEN 0 AND 1 THEN concat('cutoff must be a number from 0 to 1, not ', cutoff, '.')
+            WHEN probabilities IS NULL THEN 'probabilities must be true or false, not NULL.'
+        END)),
+    __dm_read AS (
         SELECT
             __dm_rows.*,
             __dm_plan AS __dm_plan,
@@ -108,15 +114,15 @@ CREATE OR REPLACE MACRO dm_tree_predict(
                 COLUMNS(__dm_rows.*),
                 alias(COLUMNS(__dm_rows.*)),
                 map_extract_value(__dm_plan.__dm_categories, lower(alias(COLUMNS(__dm_rows.*))))))) AS __dm_values
-        FROM
-            __dm_table_unless(source, CASE
-                WHEN cutoff NOT BETWEEN 0 AND 1 THEN concat('cutoff must be a number from 0 to 1, not ', cutoff, '.')
-                WHEN probabilities IS NULL THEN 'probabilities must be true or false, not NULL.'
-            END) AS __dm_rows,
-            __dm_tree_plan(source, model, probabilities, positive, cutoff) AS __dm_plan),
+        FROM __dm_rows, __dm_planned AS __dm_plan),
     __dm_walked AS (
-        SELECT *, list_reduce(__dm_plan.__dm_steps, lambda __dm_at, __dm_step: __dm_tree_step(
-            __dm_plan.__dm_splits[__dm_at], __dm_plan.__dm_subsets[__dm_at], __dm_values[__dm_plan.__dm_splits[__dm_at].place]), CAST(1 AS BIGINT)) AS __dm_leaf
+        SELECT *, list_reduce(
+            __dm_plan.__dm_steps,
+            lambda __dm_at, __dm_step: __dm_tree_step(
+                __dm_plan.__dm_splits[__dm_at],
+                __dm_plan.__dm_subsets[__dm_at],
+                __dm_values[__dm_plan.__dm_splits[__dm_at].place]),
+            CAST(1 AS BIGINT)) AS __dm_leaf
         FROM __dm_read),
     __dm_scored AS (
         SELECT
