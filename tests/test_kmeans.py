@@ -1,6 +1,7 @@
 """Fitting k-means: R's answers, brute force, edge cases and bad input."""
 
 import datetime
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -211,3 +212,19 @@ def test_bad_data():
         fit(frame([1, np.inf]), k=1)
     with pytest.raises(dmsql.InvalidData, match="'f0' runs from"):
         fit(frame([1, 2, 1e200]), k=2, scale=None)
+
+
+def test_too_many_one_hot_columns():
+    rows = frame(range(2000)).with_columns(label=pl.col("f0") > 9)
+    with pytest.raises(dmsql.TooLarge, match="2,000 one-hot columns"):
+        rows.dm.kmeans("f0", k=2, categorical="f0")
+    with pytest.raises(dmsql.TooLarge, match="2,000 one-hot columns"):
+        rows.dm.cluster_quality("f0", "label", categorical="f0")
+
+
+def test_fits_on_several_threads_at_once():
+    rows = blobs(70_000, 2, 3)
+    with ThreadPoolExecutor(3) as pool:
+        first, *others = pool.map(lambda memory: fit(rows, memory, k=3), [None, None, "200kB"])
+    for model in others:
+        assert_same_fit(model, first)

@@ -75,6 +75,7 @@ def training_rows(
     """`features.learn`, for whatever sums squares."""
     arguments.one_of("missing", missing, MISSING)
     with learn(source_of(data), features, missing=missing, **options) as training:
+        training.encoding.width()  # Refuses too many one-hot columns before any are built.
         for name, found in zip(training.encoding.names, training.profiles.values(), strict=True):
             refuse_unsquarable(name, found)
         yield training
