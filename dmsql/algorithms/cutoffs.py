@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from dmsql import features, syntax
+from dmsql import features, kernels, syntax
 from dmsql.algorithms.metrics import amounts, require_rows
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source, listing
 from dmsql.errors import InvalidArgument, TooLarge
-from dmsql.expr.operands import is_text
+from dmsql.expr.operands import is_text, quotient
 from dmsql.queries import metrics as queries
 from dmsql.syntax import Node, fill
 
@@ -39,36 +39,40 @@ def cutoff_curve(data: Data, actual: str, probability: str, *, positive: object)
     is_positive = _is_class(label, source.schema[actual], positive)
     pairs = source.select({"probability": score, "is_positive": is_positive})
     with pairs.hold_if_local(row_bytes=32) as rows:
-        cutoffs, calls, tp = _count_sorted(rows.collect()) if rows.held else _count_groups(rows)
-    require_rows(len(cutoffs), actual, probability)
-    if len(cutoffs) > MAX_CUTOFFS:
+        counts = _count_sorted(rows.collect()) if rows.held else _count_groups(rows)
+    require_rows(len(counts.cutoffs), actual, probability)
+    if len(counts.cutoffs) > MAX_CUTOFFS:
         raise TooLarge(
             f"The column {probability!r} has more than {MAX_CUTOFFS:,} different values, and each "
             "would be a row of the curve. Round it first."
         )
-    count, positives = calls[0], tp[0]
-    if positives == 0:
+    if counts.hits[0] == 0:
         scored = source.filter(fill("__dm_number(:x) IS NOT NULL", x=score)).select({"y": label})
         classes = scored.aggregate(queries.COUNT, ["y"], limit=_SHOWN)["y"].drop_nulls()
         raise InvalidArgument(
             f"positive is {positive!r}, which must be a class of {actual!r}: "
             f"{listing(sorted(classes))}."
         )
-    fp = calls - tp
-    tn = (count - positives) - fp
-    return pl.DataFrame(
-        {
-            "cutoff": cutoffs,
-            "tp": tp,
-            "fp": fp,
-            "fn": positives - tp,
-            "tn": tn,
-            "precision": tp / calls,
-            "recall": tp / positives,
-            "f1": tp / (0.5 * calls + 0.5 * positives),
-            "accuracy": (tp + tn) / count,
-        }
+    return _curve(counts)
+
+
+def _curve(counts: _Counts) -> pl.DataFrame:
+    count, positives = int(counts.calls[0]), int(counts.hits[0])
+    calls, tp = pl.col("calls"), pl.col("hits")
+    fp, fn = calls - tp, positives - tp
+    tn = count - positives - fp
+    curve = pl.LazyFrame(counts._asdict()).select(
+        cutoff="cutoffs",
+        tp=tp,
+        fp=fp,
+        fn=fn,
+        tn=tn,
+        precision=quotient(tp, calls),
+        recall=quotient(tp, positives),
+        f1=quotient(2 * tp, calls + positives),
+        accuracy=quotient(tp + tn, count),
     )
+    return curve.collect()
 
 
 def _is_class(label: Node, dtype: pl.DataType, positive: object) -> Node:
@@ -91,13 +95,8 @@ def _is_class(label: Node, dtype: pl.DataType, positive: object) -> Node:
 def _count_sorted(pairs: pl.DataFrame) -> _Counts:
     """Sorting bare values twice is several times faster than sorting the pairs once."""
     scores, is_positive = pairs.drop_nulls().drop_nans()
-    ranked = np.sort(scores.to_numpy())
-    positives = np.sort(scores.filter(is_positive).to_numpy())
-    is_new = np.ones(len(ranked), bool)
-    is_new[1:] = ranked[1:] != ranked[:-1]
-    cutoffs = ranked[is_new]
-    hits = len(positives) - np.searchsorted(positives, cutoffs)
-    return _Counts(cutoffs, len(ranked) - np.flatnonzero(is_new), hits)
+    both = [scores.to_numpy(), scores.filter(is_positive).to_numpy()]
+    return _Counts(*kernels.metrics.at_or_above(*kernels.threads.map_tasks(np.sort, both)))
 
 
 def _count_groups(pairs: Source) -> _Counts:

@@ -1,4 +1,4 @@
-"""The regression metrics in one pass over two columns."""
+"""The regression metrics and the counts at each cutoff, each in one pass."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +7,7 @@ from dmsql.kernels import threads
 from dmsql.kernels.compiler import kernel
 
 Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 _RUN = 4096  # Short sums lose few digits.
 _BLOCK = 64 * _RUN
@@ -41,6 +42,28 @@ def regression(actual: Floats, predicted: Floats) -> dict[str, float]:
             "largest_actual": largest[0],
             "largest_predicted": largest[1],
         }
+
+
+def at_or_above(scores: Floats, positives: Floats) -> tuple[Floats, Integers, Integers]:
+    """Each distinct score, and how many of either sorted array reach it. Overwrites `scores`."""
+    calls, hits = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
+    found = _merge(scores, positives, calls, hits)
+    return scores[:found], calls[:found], hits[:found]
+
+
+@kernel
+def _merge(scores: Floats, positives: Floats, calls: Integers, hits: Integers) -> int:
+    found = below = 0
+    for row in range(len(scores)):
+        score = scores[row]
+        if found == 0 or score != scores[found - 1]:
+            scores[found], calls[found] = score, len(scores) - row
+            hits[found] = len(positives) - below
+            found += 1
+        # The positives are among the scores, so each is passed at a row of its own.
+        if below < len(positives):
+            below += positives[below] == score
+    return found
 
 
 @kernel
