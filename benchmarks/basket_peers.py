@@ -64,9 +64,13 @@ def mlxtend_rules(table, support, confidence, algorithm="fpgrowth"):
     )
 
 
+def _close(ours, theirs):
+    return len(ours) == len(theirs) and np.allclose(ours, theirs, rtol=1e-9, atol=0)
+
+
 def same_itemsets(ours, theirs):
     if not isinstance(theirs, list):  # With item codes of their own, so compare the supports.
-        return sorted(theirs["support"].round(9)) == sorted(ours["support"].to_pandas().round(9))
+        return _close(np.sort(ours["support"].to_numpy()), np.sort(theirs["support"]))
     # pyfim leaves out a set that every basket holds.
     mine = ours.filter(pl.col("support") < 1).select("itemset", "count").rows()
     return sorted(mine) == sorted((sorted(items), count) for items, count in theirs)
@@ -76,11 +80,11 @@ def same_rules(confidence):
     """Peers may lose the rules that sit exactly on the threshold, so leave those out."""
 
     def clear(confidences):
-        return sorted(round(value, 7) for value in confidences if value > confidence + 1e-9)
+        return np.sort([value for value in confidences if value > confidence + 1e-9])
 
     def agree(ours, theirs):
         if not isinstance(theirs, list):
-            return clear(ours["confidence"]) == clear(theirs["confidence"])
+            return _close(clear(ours["confidence"]), clear(theirs["confidence"]))
         mine = ours.filter(pl.col("confidence") > confidence + 1e-9, pl.col("support") < 1)
         return sorted(
             mine.select("antecedent", pl.col("consequent").list.first(), "count").rows()

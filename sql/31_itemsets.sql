@@ -47,8 +47,8 @@ CREATE OR REPLACE MACRO __dm_apriori(source, basket, item, min_support, min_coun
         SELECT
             __dm_counted.baskets,
             -- The product may round either way, so the division has the last word.
-            CAST(round(baskets * CAST(min_support AS DOUBLE)) AS BIGINT) AS nearest,
-            coalesce(min_count, nearest + CAST(nearest / baskets < CAST(min_support AS DOUBLE) AS INTEGER)) AS needed,
+            CAST(round(__dm_counted.baskets * CAST(min_support AS DOUBLE)) AS BIGINT) AS nearest,
+            coalesce(min_count, nearest + CAST(nearest / __dm_counted.baskets < CAST(min_support AS DOUBLE) AS INTEGER)) AS needed,
             greatest(most, 10000000) + 20 * (SELECT count(*) FROM __dm_held) AS room
         FROM __dm_counted
     ),
@@ -111,7 +111,8 @@ CREATE OR REPLACE MACRO __dm_apriori(source, basket, item, min_support, min_coun
             __dm_growing AS (
                 FROM __dm_frequent
                 WHERE __dm_frequent.work > 0 AND (
-                    SELECT CASE WHEN sum(__dm_frequent.work) > max(__dm_totals.room)
+                    -- Carrying an itemset on costs about as much as twenty steps.
+                    SELECT CASE WHEN sum(nullif(__dm_frequent.work, 0) + 20) > max(__dm_totals.room)
                         THEN error('These settings need more than ' || format('{:,}', max(__dm_totals.room))
                             || ' steps at one level. Raise min_support or min_count, set max_size, raise'
                             || ' max_results to allow more steps, or run dmsql.install, which needs fewer.')

@@ -35,9 +35,10 @@ def baskets(data: Data, columns: Names, *, id: str | None = None) -> pl.DataFram
 
 
 def _items(name: str, values: pl.Series) -> pl.DataFrame:
-    if values.dtype.is_nested() or values.dtype == pl.Object:
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Duration, pl.Binary):
         raise InvalidArgument(
-            f"{name!r} holds values of type {values.dtype}. A list of items can be mined as it is."
+            f"{name!r} holds values of type {values.dtype}. Cast it to text. A list of items "
+            "needs no call to baskets: mine it as it is."
         )
     values = values.fill_nan(None) if values.dtype.is_float() else values
     if values.dtype == pl.Boolean or (
