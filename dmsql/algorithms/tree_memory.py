@@ -162,7 +162,7 @@ class _Batch:
 
 def _encode(search: Search, values: Floats, target: Floats | Ints) -> Coded:
     features, rows = values.shape
-    ranks = 1 << min(max(rows.bit_length() // 2 + 2, 8), 15)
+    ranks = 1 << min(max(rows.bit_length() // 2 + 3, 8), 15)
     width = max(ranks, int(search.categories.max())) + 1
     lows, highs = np.full((features, width), np.inf), np.full((features, width), -np.inf)
     codes = np.empty(values.shape, np.uint16)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from dmsql.algorithms.tree_nodes import Nodes
 from dmsql.engines.source import listing
@@ -11,8 +11,7 @@ from dmsql.features import Feature
 ROOT = "all rows"
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     """The values of one feature that reach a node."""
 
     feature: Feature
@@ -74,26 +73,28 @@ def branches(nodes: Nodes, features: Sequence[Feature], gaps: Sequence[int]) -> 
         splits.members,
         strict=True,
     ):
-        left = Condition(features[position], gaps[position] > 0 and gaps_left)
-        right = Condition(features[position], gaps[position] > 0 and not gaps_left)
+        feature, had_gaps = features[position], gaps[position] > 0
+        left, right = had_gaps and gaps_left, had_gaps and not gaps_left
         if members is None:
-            yield from (replace(left, high=threshold), replace(right, low=threshold))
+            yield Condition(feature, left, high=threshold)
+            yield Condition(feature, right, low=threshold)
         else:
             codes = frozenset(members.tolist())
-            yield from (replace(left, only=codes), replace(right, never=codes))
+            yield Condition(feature, left, only=codes)
+            yield Condition(feature, right, never=codes)
 
 
 def rules(nodes: Nodes, conditions: Iterator[Condition]) -> list[str]:
     """For each leaf, all the conditions on its path, with one for each feature."""
-    paths: dict[int, dict[str, tuple[Condition, str]]] = {0: {}}
-    for node in nodes.inner.tolist():
-        path = paths.pop(node)
-        for child in range(nodes.left[node], nodes.left[node] + 2):
-            condition = next(conditions)
-            if (name := condition.feature.name) in path:
-                condition &= path[name][0]
-            paths[child] = path | {name: (condition, condition.text())}
-    return [" and ".join(text for _, text in path.values()) or ROOT for path in paths.values()]
+    # For each node that is a leaf so far: by feature, the condition and its text.
+    paths: dict[int, tuple[dict[str, Condition], dict[str, str]]] = {0: ({}, {})}
+    for child, condition in enumerate(conditions, 1):
+        if child % 2:
+            merged, texts = paths.pop(nodes.parent[child])
+        if (name := condition.feature.name) in merged:
+            condition &= merged[name]
+        paths[child] = merged | {name: condition}, texts | {name: condition.text()}
+    return [" and ".join(texts.values()) or ROOT for _, texts in paths.values()]
 
 
 def outline(nodes: Nodes, lines: Sequence[str]) -> Iterator[str]:
