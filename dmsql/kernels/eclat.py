@@ -7,7 +7,7 @@ from dmsql.kernels.compiler import inlined, leaf
 from dmsql.kernels.sets import Codes, Counts
 
 ALL, CLOSED, MAXIMAL = range(3)
-FOUND, VISITED = range(2)  # The tally, which has a row for each task.
+FOUND, VISITED, HALTED = range(3)  # The tally, which has a row for each task.
 AT, ITEM, COUNT = range(3)  # An entry: an item that extends a set, and where their bitset is.
 # A frame: one set's entries, the next to try, its size, and the words in use in their bitsets.
 BEGIN, NEXT, END, SIZE, WORDS, FRAME = range(6)
@@ -146,7 +146,7 @@ def past_limits(tally: Counts, goal: Goal) -> bool:
     found = visited = 0
     for task in range(len(tally)):
         found, visited = found + tally[task, FOUND], visited + tally[task, VISITED]
-    return found > goal.max_found or visited > goal.max_visited
+    return bool(tally[0, HALTED]) or found > goal.max_found or visited > goal.max_visited
 
 
 @inlined

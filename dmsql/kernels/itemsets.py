@@ -19,8 +19,8 @@ from dmsql.kernels.eclat import (
     BEGIN,
     COUNT,
     END,
-    FOUND,
     FRAME,
+    HALTED,
     ITEM,
     NEXT,
     WORDS,
@@ -63,7 +63,7 @@ def mine(
         parts, counts = zip(*threads.map_tasks(run, range(len(tally))), strict=True)
         return None if past_limits(tally, goal) else (concatenate(parts), np.concatenate(counts))
     finally:
-        tally[:, FOUND] = goal.max_found + 1  # After Ctrl-C, this stops the running tasks.
+        tally[0, HALTED] = 1  # After Ctrl-C, this stops the running tasks.
 
 
 def _read_trail(trail: Codes) -> tuple[Sets, Counts]:
