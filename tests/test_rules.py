@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import dmsql
-from dmsql.algorithms import rules as driver
+from dmsql.algorithms.search import Search
 from tests import basket_oracle as oracle
 
 CASES = ["groceries_s01_c50", "groceries_s01_c20", "groceries_s001_c80", "groceries_boundary"]
@@ -151,9 +151,9 @@ def test_too_many_rules_from_few_itemsets(monkeypatch):
     assert mine([list("pqr")], max_results=12).height == 12
     with pytest.raises(dmsql.TooLarge, match=r"more than 11 rules.*min_confidence"):
         mine([list("pqr")], max_results=11)
-    monkeypatch.setattr(driver, "_STEPS", 1)
+    monkeypatch.setattr(Search, "most_candidates", 1000)
     with pytest.raises(dmsql.TooLarge, match="candidate rules"):
-        mine([list(range(17))], min_lift=2)
+        mine([list(range(7))], min_lift=2)
 
 
 @pytest.mark.parametrize(

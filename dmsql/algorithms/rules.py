@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from dmsql.kernels.sets import Codes
 
 _BLOCK = 2**16
-_STEPS = 8  # For each result allowed, the candidate rules that may be weighed.
 MEASURES = {
     "count": pl.col("xy"),
     "support": formulas.support_from_counts("xy", "n"),
@@ -103,8 +102,8 @@ def association_rules(
             batches = [_best(np.concatenate(batches), found, by, top)]
         if sum(map(len, batches)) > most:
             raise search.too_many(most, "rules", advice)
-        if steps > _STEPS * search.room:
-            raise search.too_many(_STEPS * search.room, "candidate rules", advice)
+        if steps > search.most_candidates:
+            raise search.too_many(search.most_candidates, "candidate rules", advice)
     rules = _best(np.concatenate(batches), found, by, top)
     return _in_blocks(rules, lambda rows: _describe_rules(rows, found))
 
