@@ -2,11 +2,18 @@
 
 -- The rows of a whole model of one of these kinds. Anything else is an error, an empty table too.
 CREATE OR REPLACE MACRO __dm_model(model, kinds) AS TABLE
-    WITH __dm_stored AS MATERIALIZED (FROM __dm_table(model)),
+    WITH __dm_stored AS MATERIALIZED (
+        FROM __dm_table(model)
+        UNION ALL BY NAME  -- So that a table which is no model gets as far as its error.
+        SELECT 0 AS format, '' AS "model", '' AS part, 0 AS position, 0 AS "rows", '' AS feature, '' AS type,
+            [''] AS categories, 0e0 AS center, 0e0 AS scale, 0e0 AS fill, '' AS fill_category
+        WHERE false),
     __dm_verdict AS (
         SELECT CASE
             WHEN count(*) = 0
                 THEN error(concat('The model ''', model, ''' is damaged: it has no rows.'))
+            WHEN count(__dm_stored.format) = 0
+                THEN error(concat('The table ''', model, ''' is not a dmsql model: it has no format.'))
             WHEN max(__dm_stored.format) > 1
                 THEN error(concat('The model ''', model, ''' has format ', max(__dm_stored.format),
                     ', and these macros read up to 1. Upgrade dmsql to use it.'))
@@ -17,7 +24,7 @@ CREATE OR REPLACE MACRO __dm_model(model, kinds) AS TABLE
                     model, ''' is a ', min(__dm_stored.model), ' model.'))
             WHEN count(*) IS DISTINCT FROM max(__dm_stored."rows")
                 OR count(*) <> count(DISTINCT (__dm_stored.part, __dm_stored.position))
-                OR count(*) <> count(CASE WHEN __dm_stored.format = 1 THEN __dm_stored.model END)
+                OR count(*) <> count(CASE WHEN __dm_stored.format = 1 AND __dm_stored.position > 0 THEN __dm_stored.model END)
                 THEN error(concat('The model ''', model, ''' is damaged: a row is missing or repeated.'))
             ELSE true
         END AS __dm_whole

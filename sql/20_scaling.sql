@@ -31,7 +31,10 @@ CREATE OR REPLACE MACRO __dm_transformed(x, f) AS
     END;
 
 CREATE OR REPLACE MACRO dm_transform(source, model) AS TABLE
-    WITH __dm_checked AS MATERIALIZED (FROM __dm_model(model, ['scaler', 'imputer'])),
+    WITH __dm_checked AS MATERIALIZED (
+        FROM __dm_model(model, ['scaler', 'imputer'])
+        UNION ALL BY NAME  -- So that a model of another kind gets as far as its error.
+        SELECT {'__dm_spare': 0} AS outputs WHERE false),
     __dm_plan AS (
         SELECT map(list(lower(__dm_f.feature)), list({
             'name': __dm_f.feature,
@@ -50,6 +53,7 @@ CREATE OR REPLACE MACRO dm_transform(source, model) AS TABLE
         SELECT
             __dm_transformed(
                 COLUMNS(__dm_rows.*), __dm_plan.__dm_by_name[lower(alias(COLUMNS(__dm_rows.*)))]),
+            0 AS __dm_spare,
             struct_pack(UNPACK(COLUMNS(__dm_rows.*))) AS __dm_old
         FROM __dm_table(source) AS __dm_rows, __dm_plan),
     __dm_packed AS (
@@ -60,7 +64,7 @@ CREATE OR REPLACE MACRO dm_transform(source, model) AS TABLE
             __dm_old
         FROM __dm_packed),
     __dm_marked AS (
-        SELECT COLUMNS(* EXCLUDE (__dm_old)) AS '\0__dm', COLUMNS(__dm_old.*) AS '\0__dm' FROM __dm_typed)
+        SELECT COLUMNS(* EXCLUDE (__dm_spare, __dm_old)) AS '\0__dm', COLUMNS(__dm_old.*) AS '\0__dm' FROM __dm_typed)
     FROM __dm_replaced(source, '__dm_marked');
 COMMENT ON MACRO TABLE dm_transform IS 'The rows, with the columns of a scaler or an imputer replaced. Example: FROM dm_transform(''new_customers'', ''my_scaler'')';
 

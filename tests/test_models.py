@@ -172,8 +172,8 @@ def test_a_damaged_or_newer_model_is_refused(name, bare):
             (whole.clear(), "damaged"),
             (pl.concat([whole, whole]), "damaged"),
             (pl.concat([whole.head(-1), whole.slice(1, 1)]), "damaged"),
-            (whole.drop("position"), "position|not found"),
-            (NEW, "format|model"),
+            (whole.drop("position"), "damaged"),
+            (NEW, "not a dmsql model"),
         ]
     ):
         with pytest.raises(dmsql.InvalidModel, match=message):
@@ -182,6 +182,13 @@ def test_a_damaged_or_newer_model_is_refused(name, bare):
             store(bare, **{f"m{number}": frame})
             with pytest.raises(duckdb.Error, match=message):
                 bare.sql(f"FROM dm_{MACROS[name]}('t', 'm{number}')").fetchall()
+
+
+@pytest.mark.parametrize("macro", sorted(set(MACROS.values())))
+def test_sql_names_a_model_of_the_wrong_kind(macro, bare):
+    store(bare, t=NEW, m=FITS["hierarchical"](TRAIN).to_frame())
+    with pytest.raises(duckdb.Error, match="'m' is a dendrogram model"):
+        bare.sql(f"FROM dm_{macro}('t', 'm')").fetchall()
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
