@@ -11,7 +11,7 @@ import decimal
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import sqlglot
@@ -74,21 +74,7 @@ def fill(template: str, /, **parts: object) -> Node:
     A part is a node, a plain value, a list of either (spliced in, with commas), or a mapping of
     names to nodes (spliced in as `node AS name`).
     """
-    tree = _parse(template).copy()
-    for slot in list(tree.find_all(exp.Placeholder)):
-        part = parts[slot.name]
-        if isinstance(part, Mapping):
-            part = [
-                exp.Alias(this=literal(node), alias=identifier(name)) for name, node in part.items()
-            ]
-        if isinstance(part, list | tuple):
-            _splice(slot, [literal(item) for item in part])
-        elif slot is tree:
-            return literal(part)
-        else:
-            node = literal(part)
-            slot.replace(_operand(node) if isinstance(slot.parent, _OPERATORS) else node)
-    return tree
+    return _filled(_parse(template), parts)[0]
 
 
 def case(
@@ -137,16 +123,29 @@ def _operand(node: Node) -> Node:
     return exp.Paren(this=node) if isinstance(node, _OPERATORS) else node
 
 
-def _splice(slot: Node, nodes: list[Node]) -> None:
-    parent = slot.parent
-    assert parent is not None
-    if isinstance(parent, exp.Ordered):
-        parent.replace([exp.Ordered(**{**parent.args, "this": node}) for node in nodes])
-    elif slot.index is None:  # The first argument of a function such as least.
-        parent.set("expressions", nodes[1:] + parent.expressions)
-        slot.replace(nodes[0])
-    else:
-        slot.replace(nodes)
+def _filled(node: Node, parts: Mapping[str, object]) -> list[Node]:
+    """A copy of a template's node, or the nodes that take the place of a slot."""
+    if isinstance(node, exp.Placeholder):
+        part = parts[node.this]
+        if isinstance(part, Mapping):
+            return [exp.Alias(this=literal(x), alias=identifier(name)) for name, x in part.items()]
+        if isinstance(part, list | tuple):
+            return [literal(item) for item in part]
+        return [_operand(literal(part)) if isinstance(node.parent, _OPERATORS) else literal(part)]
+    arguments: dict[str, Any] = {}
+    more: list[Node] = []
+    for role, value in node.args.items():
+        if isinstance(value, exp.Expr):
+            value, *rest = _filled(value, parts)
+            more += rest
+        elif isinstance(value, list) and value and isinstance(value[0], exp.Expr):
+            value = [filled for item in value for filled in _filled(item, parts)]
+        arguments[role] = value
+    if isinstance(node, exp.Ordered):
+        return [exp.Ordered(**{**arguments, "this": key}) for key in [arguments["this"], *more]]
+    if more:  # The first argument of a function such as least was a list.
+        arguments["expressions"] = more + (arguments.get("expressions") or [])
+    return [type(node)(**arguments)]
 
 
 def _typed(text: str, sql_type: str) -> Node:

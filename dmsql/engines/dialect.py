@@ -1,14 +1,16 @@
 """Syntax trees as one engine's SQL text, with the macros inlined. This base is DuckDB's."""
 
 import re
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import ClassVar
 
 import polars as pl
 import sqlglot
 from sqlglot import exp
+from sqlglot.generator import Generator
 
 from dmsql import syntax
 from dmsql.engines import macros
@@ -72,9 +74,8 @@ class Dialect:
         return None
 
     def text(self, node: Node) -> str:
-        strict = sqlglot.ErrorLevel.IMMEDIATE
         try:
-            return node.sql(self.name, copy=False, comments=False, unsupported_level=strict)
+            return _generator(self.name, threading.get_ident()).generate(node, copy=False)
         except sqlglot.UnsupportedError as error:
             raise InvalidArgument(f"This cannot be written in {self.name} SQL: {error}") from error
 
@@ -155,6 +156,13 @@ def sql_type(dtype: pl.DataType) -> Node:
     else:
         raise InvalidArgument(f"Values of type {dtype} cannot be sent to SQL. Cast them to text.")
     return exp.DataType.build(name, dialect="duckdb")
+
+
+@lru_cache(maxsize=64)
+def _generator(dialect: str, thread: int) -> Generator:
+    """One for each thread, because it keeps state, and making one costs more than using it."""
+    strict = sqlglot.ErrorLevel.IMMEDIATE
+    return sqlglot.Dialect.get_or_raise(dialect).generator(comments=False, unsupported_level=strict)
 
 
 @cache

@@ -60,15 +60,17 @@ class Source(ABC):
         """The table's own spelling of a name: matched exactly, or else ignoring case."""
         if not isinstance(name, str):
             raise InvalidArgument(f"{argument} must be the name of a column, not {name!r}.")
-        alike = [known for known in self.schema if known.casefold() == name.casefold()]
-        if name not in alike and len(alike) != 1:
+        alike = [name]
+        if name not in self.schema:
+            alike = [known for known in self.schema if known.casefold() == name.casefold()]
+        if len(alike) != 1:
             nearest = alike or get_close_matches(name, self.schema)
             hint = "Did you mean" if nearest else "It has"
             raise UnknownColumn(
                 f"{argument}: the table has no column {name!r}. "
                 f"{hint} {listing(nearest or list(self.schema))}{'?' if nearest else '.'}"
             )
-        found = name if name in alike else alike[0]
+        found = alike[0]
         if self.origin.doubts and found in self.origin.doubts:
             raise InvalidData(self.origin.doubts[found])
         return found

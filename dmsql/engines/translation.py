@@ -110,9 +110,10 @@ def _value(node: Node) -> object:
 
 
 def _cast(node: exp.Cast) -> pl.Expr:
-    kind, value = node.to.this.name, to_polars(node.this)
+    kind = node.to.this.name
     if kind == "DOUBLE" and node.this.is_string:
         return pl.lit(float(node.this.name), pl.Float64)
+    value = to_polars(node.this)
     if kind == "DECIMAL":
         return value.cast(pl.Decimal(*(int(size.name) for size in node.to.expressions)))
     if kind.startswith("TIMESTAMP"):

@@ -2,26 +2,24 @@
 
 import polars as pl
 
-from dmsql.expr.operands import Operand, finite, number, operand, ratio
+from dmsql.expr.operands import Operand, finite, number, operand, quotient
 
 
 def zscore(x: Operand, per: Operand | None = None) -> pl.Expr:
     """Distance from the mean in sample standard deviations, overall or within each `per`."""
-    values = number(x)
-    statistics = values.mean(), values.std(), values.min(), values.max()
-    return rescale(finite(x), *(_within(statistic, per) for statistic in statistics))
+    return _rescale(x, number(x).mean(), number(x).std(), per)
 
 
 def minmax(x: Operand, per: Operand | None = None) -> pl.Expr:
     """Position from the minimum (0) to the maximum (1), overall or within each `per`."""
-    low, high = _within(number(x).min(), per), _within(number(x).max(), per)
-    return rescale(finite(x), low, high - low, low, high)
+    return _rescale(x, number(x).min(), number(x).max() - number(x).min(), per)
 
 
-def rescale(x: pl.Expr, center: pl.Expr, spread: pl.Expr, low: pl.Expr, high: pl.Expr) -> pl.Expr:
+def _rescale(x: Operand, center: pl.Expr, spread: pl.Expr, per: Operand | None) -> pl.Expr:
     # Constancy is tested on the extremes: the computed deviation of equal values need not be 0.
-    return pl.when(low == high).then(x - low).otherwise(ratio(x - center, spread))
-
-
-def _within(statistic: pl.Expr, per: Operand | None) -> pl.Expr:
-    return statistic if per is None else statistic.over(operand(per))
+    low, high = number(x).min(), number(x).max()
+    center = pl.when(low == high).then(low).otherwise(center)
+    spread = pl.when(low == high).then(1.0).otherwise(spread)
+    if per is not None:
+        center, spread = center.over(operand(per)), spread.over(operand(per))
+    return quotient(finite(x) - center, spread)
