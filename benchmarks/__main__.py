@@ -20,7 +20,7 @@ from benchmarks import grid, report, runner  # noqa: E402
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only jobs whose topic and name have them all")
-    parser.add_argument("--only", choices=["jobs", "grid"], help="the fixed jobs, or the grid")
+    parser.add_argument("--only", choices=["jobs", "grid", "large"], help="by default, jobs and grid")
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes of the grid")
     parser.add_argument("--json", type=Path, help="also append the results to this file")
     options = parser.parse_args()
@@ -28,7 +28,8 @@ def main():
     print(report.HEADER, flush=True)
     disagreements = 0
     for kind, label, task in _tasks(options.seed):
-        if options.only not in (None, kind) or not all(w.lower() in label for w in options.words):
+        wanted = [options.only] if options.only else ["jobs", "grid"]
+        if kind not in wanted or not all(word.lower() in label for word in options.words):
             continue
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:
@@ -49,12 +50,13 @@ def _tasks(seed):
         if found.name == "__main__":
             continue
         topic = importlib.import_module(f"benchmarks.{found.name}")
-        for place, job in enumerate(getattr(topic, "JOBS", [])):
-            yield "jobs", f"{found.name} {job.name}".lower(), (found.name, place, None, seed)
+        for kind in ("jobs", "large"):
+            for place, job in enumerate(getattr(topic, kind.upper(), [])):
+                yield kind, f"{found.name} {job.name}".lower(), (found.name, kind, place, 0, seed)
         for place, family in enumerate(getattr(topic, "GRID", [])):
             for rows in grid.sizes(family):
                 label = f"{found.name} {family.name}, {rows:,} rows".lower()
-                yield "grid", label, (found.name, place, rows, seed)
+                yield "grid", label, (found.name, "grid", place, rows, seed)
 
 
 if __name__ == "__main__":

@@ -4,21 +4,21 @@ import gc
 import time
 from pathlib import Path
 
-_ENOUGH = 1.5  # Seconds of repeats, after which the best time stands.
-_SLOW = 4.0  # A peer that takes this long is run once.
+from numba.core import event
+
+_ENOUGH = 0.6  # Seconds of repeats, after which the best time stands.
+_SLOW = 3.0  # A run this long is not repeated: warming up would be a small part of it.
+_MOST_RUNS = 9
 
 
 def measure(job):
     """The best time of each contender, whether they agree, and our peak memory."""
     given = job.make()
     ours, peers, megabytes, agree = {}, {}, None, True
+    _reset_peak()
     for name, contender in job.ours.items():
-        contender(given)  # Loads the kernels, or compiles them.
-        first = not ours
-        if first:
-            _reset_peak()
         ours[name], result = _best(contender, given)
-        if first:
+        if len(ours) == 1:
             megabytes, answer = _peak(), result
         elif job.agree and job.compare_interfaces:
             agree &= bool(job.agree(answer, result))
@@ -29,20 +29,23 @@ def measure(job):
 
 
 def _best(contender, given):
-    times, result = [], None
-    while not times or (len(times) < 2 and times[0] < _SLOW) or sum(times) < _ENOUGH:
+    """Both sides get the same rule, and a run that had to compile does not count."""
+    times = []
+    while len(times) < _MOST_RUNS:
         result = None
         gc.collect(0)
-        start = time.perf_counter()
-        result = contender(given)
-        times.append(time.perf_counter() - start)
-        if len(times) == 9:
+        with event.install_recorder("numba:compile") as compiled:
+            start = time.perf_counter()
+            result = contender(given)
+            seconds = time.perf_counter() - start
+        times += [] if compiled.buffer else [seconds]
+        if times and (times[0] > _SLOW or (len(times) > 1 and sum(times[1:]) > _ENOUGH)):
             break
     return min(times), result
 
 
 def _reset_peak():
-    """Forget what making the input and compiling took. Only Linux can, or reports a peak."""
+    """Forget what making the input took. Only Linux can, or reports a peak."""
     gc.collect()
     if Path("/proc/self/clear_refs").exists():
         Path("/proc/self/clear_refs").write_text("5")

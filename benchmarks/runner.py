@@ -1,13 +1,17 @@
 """What the process of one job runs."""
 
+import atexit
 import importlib
 
 from benchmarks import grid
 from benchmarks.measure import measure
 
 
-def run(topic, place, rows, seed):
-    module = importlib.import_module(f"benchmarks.{topic}")
-    job = module.JOBS[place] if rows is None else grid.job(module.GRID[place], rows, seed)
+def run(topic, kind, place, rows, seed):
+    job = getattr(importlib.import_module(f"benchmarks.{topic}"), kind.upper())[place]
+    if kind == "grid":
+        job = grid.job(job, rows, seed)
     targets = {"speedup": job.speedup, "seconds": job.seconds, "megabytes": job.megabytes}
-    return {"topic": topic, "name": job.name, "rows": rows, "targets": targets, **measure(job)}
+    result = measure(job)
+    atexit._run_exitfuncs()  # A pool's process would skip them, and leave its files behind.
+    return {"topic": topic, "name": job.name, "rows": rows, "targets": targets, **result}

@@ -3,7 +3,7 @@
 CREATE OR REPLACE MACRO __dm_instead_of(x, replacement) AS
     replacement;
 
-CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL) AS TABLE
+CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL, name := 'cluster') AS TABLE
     WITH RECURSIVE __dm_checked AS MATERIALIZED (
         FROM __dm_model(model, ['dendrogram'])
         UNION ALL BY NAME  -- So that a model of another kind gets as far as its error.
@@ -57,8 +57,9 @@ CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL) AS TABLE
     __dm_named AS (
         SELECT
             __dm_instead_of(COLUMNS(__dm_outputs.*), __dm_id) AS '\0',
-            dense_rank() OVER (ORDER BY __dm_members DESC, __dm_first) AS cluster,
+            dense_rank() OVER (ORDER BY __dm_members DESC, __dm_first) AS __dm_new_1,
             __dm_leaf
-        FROM __dm_grouped, (SELECT unnest(first(__dm_checked.outputs)) FROM __dm_checked) AS __dm_outputs)
-    SELECT * EXCLUDE (__dm_spare, __dm_leaf) FROM __dm_named ORDER BY __dm_leaf;
+        FROM __dm_grouped, (SELECT unnest(first(__dm_checked.outputs)) FROM __dm_checked) AS __dm_outputs),
+    __dm_ordered AS (SELECT * EXCLUDE (__dm_spare, __dm_leaf) FROM __dm_named ORDER BY __dm_leaf)
+    FROM __dm_added('__dm_ordered', '__dm_ordered', [name]);
 COMMENT ON MACRO TABLE dm_cut IS 'Each id of a dendrogram with its cluster, for k clusters or at a height. Example: FROM dm_cut(''my_dendrogram'', k := 4)';

@@ -57,7 +57,7 @@ def test_any_way_of_saving_gives_the_clean_rows(read, way):
     assert_frame_equal(read(SAVED[way]).pl(), EXPECTED)
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "utf-16"])
 def test_another_encoding_is_an_argument(read, encoding):
     with pytest.raises(dmsql.InvalidData, match="encoding="):
         read(CLEAN, encoding)
@@ -93,6 +93,8 @@ def test_an_ambiguous_number_is_named_when_it_is_used(read):
         ("", "empty"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line: 3"),
         ("a,b,c\n1,2,3\n4,5,6,7\n6,7,8,9\n1,2,3,4\n", "Line: 3"),
+        ("a,b\n1,2\n3,4\nx,6,7,8,9\n", "Line: 4"),
+        ("a,b\nr1,x,y\nr2,z,w\n", "Line: 2"),
         ("1.5,2\n3,4\n", "Add a line of names"),
         ("a,A\n1,2\n", "two columns are called 'a'"),
     ],
@@ -100,6 +102,24 @@ def test_an_ambiguous_number_is_named_when_it_is_used(read):
 def test_no_row_is_lost_silently(read, text, message):
     with pytest.raises(dmsql.InvalidData, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "rows"),
+    [
+        ("name,score,,\nann,1,x,y\nbo,2,z,w\n", ["name", "score", "column2", "column3"], 2),
+        ("name\nSmith, John\nDoe, Jane\n", ["name"], 2),
+        ("tags\na|b\nd|e\n", ["tags"], 2),
+        ('"a\nb",c\n1,2\n3,4\n', ["a\nb", "c"], 2),
+        ("Sales report,2024,\nname,x,y\na,1,2\n", ["name", "x", "y"], 1),
+        ("Products\nitem,aisle,floor\ntea,drinks,top\n", ["item", "aisle", "floor"], 1),
+        ('"name"\n"Smith, John"\n"Doe, Jane"\n', ["name"], 2),
+        ('a, b\n1, "x, y"\n2, "z"\n', ["a", "b"], 2),
+    ],
+)
+def test_only_a_title_is_skipped(read, text, columns, rows):
+    found = read(text).pl()
+    assert (found.columns, found.height) == (columns, rows)
 
 
 def test_narrow_and_short_files(read):
@@ -114,5 +134,5 @@ def test_a_glob_joins_its_files_by_column_name(tmp_path):
     (tmp_path / "2.csv.gz").write_bytes(gzip.compress(b"Title\nB;A\n4;3\n"))
     assert dmsql.table(tmp_path / "*.csv.gz").pl().rows() == [(1, 2), (3, 4)]
     (tmp_path / "3.csv.gz").write_bytes(gzip.compress(b"a,c\n1,2\n"))
-    with pytest.raises(dmsql.InvalidData, match="do not both have the column 'b'"):
+    with pytest.raises(dmsql.InvalidData, match="lack the column 'b'"):
         dmsql.table(tmp_path / "*.csv.gz")

@@ -68,6 +68,12 @@ def test_exports_agree_with_transform(engine):
         assert engine.evaluate(sql, GAPPY).to_list() == FILLED[name].to_list()
 
 
+def test_a_time_zone_keeps_its_instants(source):
+    zoned = GAPPY.select("id", pl.col("seen").dt.replace_time_zone("Europe/Oslo"))
+    filled = collect(dmsql.imputer(source(zoned), "seen").transform(source(zoned))).sort("id")
+    assert filled["seen"].dt.convert_time_zone("UTC").dt.hour().to_list() == [11, 17, 14, 14, 14]
+
+
 def test_a_column_of_gaps_has_nothing_to_fill_from():
     with pytest.raises(dmsql.MissingValues, match="'age' has no value"):
         GAPPY.filter(id=3).dm.imputer("age")

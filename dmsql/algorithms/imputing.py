@@ -45,6 +45,8 @@ class Imputer(Transformer):
             value = syntax.column(feature.name if source is None else source.column(feature.name))
             if source is not None and source.schema[value.name].is_float():
                 value = features.label(source, value.name)
+            elif feature.type == "timestamptz":  # Polars will not mix two time zones.
+                value = fill("__dm_from_utc_micros(__dm_utc_micros(:x))", x=value)
         return fill("coalesce(:x, :fill)", x=value, fill=_fill_value(feature))
 
     def _output_type(self, feature: Feature) -> Any:

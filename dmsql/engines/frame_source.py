@@ -81,7 +81,8 @@ class FrameSource(Source):
             names: list[str] | None, condition: pl.Expr | None, limit: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
             rows = derive().result().head(limit) if limit is not None else derive().result()
-            rows = rows if names is None else rows.select(pl.selectors.by_name(names))
+            if names:  # With none, as for a count, a selection would have no rows.
+                rows = rows.select(pl.selectors.by_name(names))
             yield from (rows if condition is None else rows.filter(condition)).collect_batches()
 
         return self._derive(register_io_source(stream, schema=schema))
