@@ -20,7 +20,9 @@ from benchmarks import grid, report, runner  # noqa: E402
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only jobs whose topic and name have them all")
-    parser.add_argument("--only", choices=["jobs", "grid", "large"], help="by default, jobs and grid")
+    parser.add_argument(
+        "--only", choices=["jobs", "grid", "large"], help="by default, jobs and grid"
+    )
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes of the grid")
     parser.add_argument("--json", type=Path, help="also append the results to this file")
     options = parser.parse_args()

@@ -1,8 +1,15 @@
 -- Scaling as window functions. A gap stays a gap, and a constant column becomes 0.
 
+CREATE OR REPLACE MACRO __dm_unscalable(low) AS
+    error(concat('Cannot scale the values from ', low, ' up: one is infinite, or float64 cannot hold their spread.'));
+
 -- Constancy is tested on the extremes, because the computed deviation of equal values need not be 0.
 CREATE OR REPLACE MACRO __dm_rescale(x, center, spread, low, high) AS
-    CASE WHEN low = high THEN x - low ELSE __dm_ratio(x - center, spread) END;
+    CASE
+        WHEN low = high THEN x - low
+        WHEN low < high AND NOT (spread > 0 AND spread < CAST('Infinity' AS DOUBLE)) THEN __dm_unscalable(low)
+        ELSE __dm_ratio(x - center, spread)
+    END;
 
 -- Each has a form without `per`, because PARTITION BY reorders the rows even on a constant.
 CREATE OR REPLACE MACRO dm_zscore

@@ -96,6 +96,7 @@ CREATE OR REPLACE MACRO dm_distance_matrix(
         WHEN 'taxonomy' THEN dm_taxonomy(__dm_a.__dm_point, __dm_b.__dm_point)
         WHEN 'haversine' THEN dm_haversine(__dm_a.__dm_point, __dm_b.__dm_point)
     END AS distance
-    FROM __dm_points AS __dm_a JOIN __dm_points AS __dm_b ON __dm_a.__dm_id < __dm_b.__dm_id
+    -- In a CASE, or ids that are all equal would let the planner skip the query and its checks.
+    FROM __dm_points AS __dm_a JOIN __dm_points AS __dm_b ON CASE WHEN __dm_a.__dm_id < __dm_b.__dm_id THEN true END
     ORDER BY __dm_a.__dm_id, __dm_b.__dm_id;
 COMMENT ON MACRO TABLE dm_distance_matrix IS 'The distance of every pair of rows, as a, b, distance with a < b. Example: FROM dm_distance_matrix(''customers'', [''age'', ''income''], ''name'', scale := ''zscore'')';

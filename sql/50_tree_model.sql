@@ -6,7 +6,7 @@ CREATE OR REPLACE MACRO __dm_tree_model(model) AS TABLE
     UNION ALL BY NAME
     SELECT NULL AS parent, NULL AS depth, NULL AS feature, NULL AS threshold, NULL AS categories,
         NULL AS gaps_left, NULL AS count, CAST(NULL AS BOOLEAN) AS prediction, CAST(NULL AS BIGINT[]) AS class_counts,
-        NULL AS rule, NULL AS importance, NULL AS label
+        '' AS rule, 0e0 AS importance, NULL AS label
     WHERE false;
 
 -- The node rows of a model (a CTE from __dm_tree_model), each with __dm_left: its left child, if any.

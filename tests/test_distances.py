@@ -238,3 +238,9 @@ def test_too_many_pairs_are_refused(monkeypatch):
     monkeypatch.setattr(pair_memory, "free_memory", lambda: 10**9)
     with pytest.raises(dmsql.TooLarge, match=r"49,995,000 pairs of 10,000 rows, and 1\.0 GB"):
         rows.head(10_000).dm.distance_matrix("x")
+
+
+def test_sql_alone_refuses_ids_that_are_all_equal(bare):
+    bare.sql("CREATE TABLE t AS FROM (VALUES (1, 1), (1, 2)) AS v(k, x)")
+    with pytest.raises(duckdb.Error, match="more than once"):
+        bare.sql("FROM dm_distance_matrix('t', ['x'], 'k')").fetchall()

@@ -73,6 +73,12 @@ def test_ambiguous_text_and_identifiers_are_refused_until_declared():
     assert learn(rows.cast(pl.Categorical), "code")[0].features[0].categories == ("1", "2", "NA")
 
 
+@pytest.mark.parametrize("code", [1e-7, 1e20, math.inf])
+def test_a_float_that_engines_spell_differently_is_no_code(local, code):
+    with pytest.raises(dmsql.InvalidData, match="'x' is no code"):
+        learn(local(pl.DataFrame({"x": [code, 2.5]})), "x", categorical="x")
+
+
 def test_limits_are_refused():
     many = pl.DataFrame({"n": range(features.MAX_CATEGORIES + 1)})
     with pytest.raises(dmsql.TooLarge, match="more than 100,000 different values"):

@@ -222,6 +222,14 @@ def test_an_infinite_value_is_an_error(compute, name):
         compute(name, *columns)
 
 
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_a_spread_beyond_float64_is_an_error(compute, unit):
+    with pytest.raises(
+        (dmsql.errors.Error, duckdb.Error), match=r"float64 cannot hold|out of range"
+    ):
+        compute("zscore", [unit, 2 * unit, 3 * unit])
+
+
 def test_haversine_refuses_swapped_coordinates(compute):
     with pytest.raises((dmsql.errors.Error, duckdb.Error), match="latitude from -90 to 90"):
         compute("haversine", [[151.2, -33.9]], [[0.0, 0.0]])

@@ -184,11 +184,15 @@ def test_a_damaged_or_newer_model_is_refused(name, bare):
                 bare.sql(f"FROM dm_{MACROS[name]}('t', 'm{number}')").fetchall()
 
 
-@pytest.mark.parametrize("macro", sorted(set(MACROS.values())))
-def test_sql_names_a_model_of_the_wrong_kind(macro, bare):
-    store(bare, t=NEW, m=FITS["hierarchical"](TRAIN).to_frame())
-    with pytest.raises(duckdb.Error, match="'m' is a dendrogram model"):
-        bare.sql(f"FROM dm_{macro}('t', 'm')").fetchall()
+@pytest.mark.parametrize(
+    "call",
+    [f"{macro}('t', 'm')" for macro in sorted(set(MACROS.values()))]
+    + ["tree_rules('m')", "importances('m')", "cut('m', k := 2)"],
+)
+def test_sql_names_a_model_of_the_wrong_kind(call, bare):
+    store(bare, t=NEW, m=FITS["knn_regressor"](TRAIN).to_frame())
+    with pytest.raises(duckdb.Error, match="'m' is a knn model"):
+        bare.sql(f"FROM dm_{call}").fetchall()
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

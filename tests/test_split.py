@@ -253,3 +253,8 @@ def test_the_macro_overwrites_no_column(bare):
     store(bare, t=table(5).with_columns(Part=1))
     with pytest.raises(duckdb.Error, match="already has a column 'part'"):
         bare.sql("FROM dm_split('t')").fetchall()
+
+
+def test_a_part_of_a_lazy_split_splits_again():
+    train, _ = pl.LazyFrame({"x": range(1000)}).dm.split()
+    assert [part.collect().height for part in train.dm.split()] == [490, 210]

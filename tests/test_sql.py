@@ -151,6 +151,13 @@ def test_a_fault_in_a_fit_is_one_plain_message(con):
         assert "Python" not in str(caught.value)
 
 
+def test_a_cut_names_its_column(bare):
+    model = ROWS.dm.hierarchical("x", id="id")
+    store(bare, m=model.to_frame())
+    in_sql = bare.sql("FROM dm_cut('m', k := 3, name := 'kind')").pl()
+    assert_frame_equal(in_sql, model.cut(k=3, name="kind"), check_dtypes=False)
+
+
 def test_install_leaves_the_transaction_and_the_file_alone(tmp_path):
     with duckdb.connect(tmp_path / "db.duckdb") as connection:
         connection.sql("CREATE TABLE t AS SELECT 1 AS x; BEGIN; INSERT INTO t VALUES (3)")

@@ -94,7 +94,9 @@ def _in_utf8(file: str, encoding: str) -> str:
         if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
             return file
     except (LookupError, TypeError) as error:
-        raise InvalidArgument(f'encoding must be one such as "cp1252", not {encoding!r}.') from error
+        raise InvalidArgument(
+            f'encoding must be one such as "cp1252", not {encoding!r}.'
+        ) from error
     handle, copy = tempfile.mkstemp(".csv", dir=_scratch().name)
     with open(handle, "w", encoding="utf-8", newline="") as target, _text(file, encoding) as text:
         shutil.copyfileobj(text, target)

@@ -81,7 +81,9 @@ def _follows_titles(rows: list[Row], at: int, apart: bool, usual: bool) -> bool:
         values = [cell for cell in cells if cell.lower() not in _MARKS]
         if values and all(map(_NUMBER.fullmatch, values)) and name.lower() not in _MARKS:
             return True  # A word over a column of numbers.
-    return (apart and longest < max(2, len(header) - 1)) or (usual and longest == 1 < len(header) - 1)
+    return (apart and longest < max(2, len(header) - 1)) or (
+        usual and longest == 1 < len(header) - 1
+    )
 
 
 def _filled(row: Row) -> int:

@@ -46,6 +46,7 @@ class PostgresDialect(WarehouseDialect):
             f"CASE WHEN abs(__dm_number({{0}})) = 'Infinity' THEN CAST('Cannot scale an infinite "
             f"value: ' || __dm_number({{0}}) AS {_DOUBLE}) ELSE __dm_number({{0}}) END"
         ),
+        "__dm_unscalable": f"CAST('Cannot scale values from ' || {{0}} AS {_DOUBLE})",
         "__dm_holds": (
             "{0} IS NOT NULL AND {1} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM unnest({1}) AS "
             "__dm_v WHERE __dm_v IS NOT NULL AND array_position({0}, __dm_v) IS NULL)"

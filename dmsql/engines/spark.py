@@ -36,6 +36,7 @@ class SparkDialect(WarehouseDialect):
             "CASE WHEN abs(__dm_number({0})) = double('Infinity') "
             "THEN raise_error('Cannot scale an infinite value.') ELSE __dm_number({0}) END"
         ),
+        "__dm_unscalable": "raise_error(concat('Cannot scale values from ', {0}))",
         "__dm_holds": "size(array_except(array_compact({1}), {0})) = 0",
         "__dm_once": "IF(spark_partition_id() >= 0, {0}, NULL)",  # No filter moves past this.
         "__dm_row_id": "monotonically_increasing_id()",

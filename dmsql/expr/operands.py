@@ -40,10 +40,6 @@ def number(x: Operand) -> pl.Expr:
     return double(x).fill_nan(None)
 
 
-def finite(x: Operand) -> pl.Expr:
-    return checked(number(x), refuse_infinite, pl.Float64())
-
-
 def refuse_infinite(values: pl.Series) -> None:
     if values.is_infinite().any():
         raise InvalidData(

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from dmsql.expr.operands import Operand, finite, number, operand, quotient
+from dmsql.errors import InvalidData
+from dmsql.expr.operands import Operand, checked, double, number, operand, quotient
 
 
 def zscore(x: Operand, per: Operand | None = None) -> pl.Expr:
@@ -19,7 +20,17 @@ def _rescale(x: Operand, center: pl.Expr, spread: pl.Expr, per: Operand | None) 
     # Constancy is tested on the extremes: the computed deviation of equal values need not be 0.
     low, high = number(x).min(), number(x).max()
     center = pl.when(low == high).then(low).otherwise(center)
-    spread = pl.when(low == high).then(1.0).otherwise(spread)
+    sound = pl.when((spread > 0) & spread.is_finite()).then(spread).otherwise(0.0)
+    spread = pl.when(low == high).then(1.0).otherwise(sound)
     if per is not None:
         center, spread = center.over(operand(per)), spread.over(operand(per))
-    return quotient(finite(x) - center, spread)
+    scaled = pl.when(number(x).is_not_null()).then(quotient(double(x) - center, spread))
+    return checked(scaled, _refuse_unscalable, pl.Float64())
+
+
+def _refuse_unscalable(scaled: pl.Series) -> None:
+    if not scaled.is_finite().all():
+        raise InvalidData(
+            "Cannot scale an infinite value, or values whose spread float64 cannot hold. "
+            "Filter them out, or change their unit."
+        )

@@ -86,6 +86,8 @@ def learn(
                     profiles.refuse_numbers_as_text(feature.name, counts)
                     if not identifiers:
                         profiles.refuse_identifier(feature.name, counts, count)
+                if feature.type == "number":
+                    profiles.refuse_unportable_codes(feature.name, counts)
                 found[column] = replace(found[column], categories=counts)
                 chosen[column] = replace(feature, categories=tuple(counts))
         learned = {column: chosen[column] for column in raw.columns}

@@ -108,3 +108,10 @@ def refuse_identifier(name: str, counts: Mapping[str, int], rows: int) -> None:
             f"The column {name!r} has {len(counts):,} different values in {rows:,} rows, so it "
             f"must be an identifier. Leave it out, or pass categorical=[{name!r}] if it is not."
         )
+
+
+def refuse_unportable_codes(name: str, counts: Mapping[str, int]) -> None:
+    """Outside this range, each engine spells a float in its own way."""
+    for code in counts:
+        if not (code.lstrip("-").isdigit() or 1e-3 <= abs(float(code)) < 1e7):
+            raise InvalidData(f"The value {code} in {name!r} is no code. Cast the column to text.")

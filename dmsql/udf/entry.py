@@ -61,7 +61,9 @@ class Entry:
         parameters = ", ".join(map(_declared, self._parameters.values()))
         options = [name for name in self._parameters if name not in self.tables]
         packed = ", ".join(f"{_constant(name)}: {_quoted(name)}" for name in options) or "'_': 0"
-        gathered = ", ".join(f"(FROM __dm_{table}_lists)" for table in self.tables)
+        # Joined, because a scalar subquery would copy each list value by value.
+        lists = ", ".join(f"__dm_{table}_lists" for table in self.tables)
+        gathered = ", ".join(f"__dm_{table}_packed" for table in self.tables)
         steps = [self._gather(table, names) for table, names in self.tables.items()]
         names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]
         columns = ", ".join(map(self._received, self.result, names))
@@ -75,7 +77,8 @@ class Entry:
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
             WITH {", ".join(steps)},
-            __dm_call AS MATERIALIZED (SELECT {callback}({{{packed}}}, {gathered}) AS __dm_r),
+            __dm_call AS MATERIALIZED (
+                SELECT {callback}({{{packed}}}, {gathered}) AS __dm_r FROM {lists}),
             __dm_answer AS (
                 SELECT
                     unnest(CASE WHEN __dm_r.fault IS NULL THEN __dm_r.answer
@@ -124,7 +127,7 @@ class Entry:
             __dm_{table}_rows AS {kept} (
                 SELECT *, row_number() OVER () AS {ROW} FROM __dm_table({_quoted(table)})),
             __dm_{table}_lists AS (
-                SELECT struct_pack(UNPACK(COLUMNS(*)))
+                SELECT struct_pack(UNPACK(COLUMNS(*))) AS __dm_{table}_packed
                 FROM (SELECT list(COLUMNS({wanted})) FROM __dm_{table}_rows))"""
 
     def _received(self, name: str, alias: str) -> str:
