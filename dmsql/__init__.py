@@ -4,27 +4,27 @@ import importlib
 from typing import TYPE_CHECKING
 
 from dmsql import expr, namespace
-from dmsql.algorithms.baskets import baskets, read_baskets
 from dmsql.algorithms.cleaning import remove_outliers, translate
-from dmsql.algorithms.cluster_quality import cluster_quality
 from dmsql.algorithms.cutoffs import cutoff_curve
-from dmsql.algorithms.dendrogram import Dendrogram
-from dmsql.algorithms.distances import distance_matrix
-from dmsql.algorithms.elbow import elbow
-from dmsql.algorithms.hierarchical import hierarchical, linkage
+from dmsql.algorithms.hierarchical.dendrogram import Dendrogram
+from dmsql.algorithms.hierarchical.distance_matrix import distance_matrix
+from dmsql.algorithms.hierarchical.fitting import hierarchical, linkage
 from dmsql.algorithms.imputing import Imputer, imputer
-from dmsql.algorithms.kmeans import kmeans
-from dmsql.algorithms.kmeans_model import KMeans
-from dmsql.algorithms.knn import knn_classifier, knn_regressor
-from dmsql.algorithms.knn_model import KNN
+from dmsql.algorithms.kmeans.elbow import elbow
+from dmsql.algorithms.kmeans.fitting import kmeans
+from dmsql.algorithms.kmeans.model import KMeans
+from dmsql.algorithms.kmeans.quality import cluster_quality
+from dmsql.algorithms.knn.fitting import knn_classifier, knn_regressor
+from dmsql.algorithms.knn.model import KNN
 from dmsql.algorithms.metrics import classification_metrics, confusion_matrix, regression_metrics
 from dmsql.algorithms.model import Model, load
-from dmsql.algorithms.recommend import explain, recommend
-from dmsql.algorithms.rules import association_rules, frequent_itemsets
+from dmsql.algorithms.rules.baskets import baskets, read_baskets
+from dmsql.algorithms.rules.mining import association_rules, frequent_itemsets
+from dmsql.algorithms.rules.recommend import explain, recommend
 from dmsql.algorithms.scaling import Scaler, normalize, scaler
 from dmsql.algorithms.split import split
-from dmsql.algorithms.tree_model import Tree
-from dmsql.algorithms.trees import decision_tree, regression_tree
+from dmsql.algorithms.trees.fitting import decision_tree, regression_tree
+from dmsql.algorithms.trees.model import Tree
 from dmsql.engines.inputs import query, table
 from dmsql.engines.table import Table
 from dmsql.errors import (

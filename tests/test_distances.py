@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics.pairwise import haversine_distances
 
 import dmsql
-from dmsql.algorithms import pair_memory
+from dmsql.algorithms.hierarchical import pair_memory
 from dmsql.algorithms.metric_space import METRICS
 from tests.conftest import store
 

@@ -14,8 +14,8 @@ from scipy.cluster import hierarchy
 from sklearn.metrics import silhouette_score
 
 import dmsql
-from dmsql.algorithms import pair_memory
-from dmsql.algorithms.dendrogram import LINKAGES
+from dmsql.algorithms.hierarchical import pair_memory
+from dmsql.algorithms.hierarchical.dendrogram import LINKAGES
 from dmsql.algorithms.metric_space import METRICS
 from tests.conftest import store
 

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import dmsql
-from dmsql.algorithms import basket_counting
+from dmsql.algorithms.rules import counting
 from tests import basket_oracle as oracle
 
 KINDS = ["all", "closed", "maximal"]
@@ -37,7 +37,7 @@ def test_long_bitsets_that_get_squeezed(kind):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_the_budget_changes_nothing(seed, monkeypatch):
-    monkeypatch.setattr(basket_counting, "_CANDIDATES", [0, 60, 100_000, 0][seed % 4])
+    monkeypatch.setattr(counting, "_CANDIDATES", [0, 60, 100_000, 0][seed % 4])
     baskets, kind = oracle.random_baskets(seed), KINDS[seed % 3]
     rows = oracle.long(baskets, seed)
     options = {"min_count": 3, "max_size": [None, 3, None, 1, 2][seed % 5], "kind": kind}

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import dmsql
-from dmsql.algorithms import knn_voters
+from dmsql.algorithms.knn import voters
 from tests.conftest import collect, store
 
 FEATURES = ["bill_length_mm", "flipper_length_mm", "sex"]
@@ -61,14 +61,14 @@ def test_a_lazy_prediction_reads_nothing_until_it_is_collected(model, penguins):
 
 def test_scoring_keeps_to_the_memory_budget(local, monkeypatch):
     rows, sizes = pl.DataFrame({"x": np.arange(20_000.0)}), []
-    model, vote = SMALL.dm.knn_regressor("x", "amount", k=2), knn_voters.Voters.vote
+    model, vote = SMALL.dm.knn_regressor("x", "amount", k=2), voters.Voters.vote
     expected = model.predict(rows)
 
     def watched(self, values, *rest):
         sizes.append(values.estimated_size())
         return vote(self, values, *rest)
 
-    monkeypatch.setattr(knn_voters.Voters, "vote", watched)
+    monkeypatch.setattr(voters.Voters, "vote", watched)
     assert_frame_equal(model.predict(local(rows, memory=50_000)).pl(), expected)
     assert max(sizes) < 50_000
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import dmsql
-from dmsql.algorithms.search import Search
+from dmsql.algorithms.rules.search import Search
 from tests import basket_oracle as oracle
 
 CASES = ["groceries_s01_c50", "groceries_s01_c20", "groceries_s001_c80", "groceries_boundary"]

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dmsql.algorithms.tree_search import CRITERIA
+from dmsql.algorithms.trees.search import CRITERIA
 from dmsql.kernels import tree_scores
 from tests.tree_oracle import loss
 

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import dmsql
-from dmsql.algorithms import tree_memory, tree_passes
+from dmsql.algorithms.trees import engine_rows, held_rows
 from tests.tree_oracle import FEATURES, check_tree, loss, splits, synthetic
 
 KINDS = [("entropy", 2), ("gini", 2), ("entropy", 4), ("gini", 3), ("ssd", 0)]
@@ -81,8 +81,8 @@ def test_large_nodes_agree_with_scikit_learn(criterion, classes, noise):
 def test_row_order_threads_and_room_change_nothing(monkeypatch, criterion, classes):
     rows = synthetic(3, 3000, classes)
     expected = fit(rows, FEATURES, criterion)
-    monkeypatch.setattr(tree_memory, "THREADED_VALUES", 100)
-    monkeypatch.setattr(tree_memory, "MOST_SUMS", 2000)
+    monkeypatch.setattr(held_rows, "THREADED_VALUES", 100)
+    monkeypatch.setattr(held_rows, "MOST_SUMS", 2000)
     for threads in (1, 5):
         monkeypatch.setattr(dmsql.kernels.threads, "count", lambda threads=threads: threads)
         shuffled = rows.sample(fraction=1, shuffle=True, seed=threads)
@@ -101,7 +101,7 @@ def test_each_engine_grows_the_same_tree(source, criterion, classes, memory):
 @pytest.mark.parametrize("memory", [0, 20_000])
 @pytest.mark.parametrize(("criterion", "classes"), KINDS[2:])
 def test_few_bins_a_pass_give_the_same_tree(monkeypatch, criterion, classes, memory):
-    monkeypatch.setattr(tree_passes, "LEAST_MEMORY", 40_000)
+    monkeypatch.setattr(engine_rows, "LEAST_MEMORY", 40_000)
     rows = synthetic(7, 1500, classes).with_columns(pl.col("smooth") ** 3)
     options = {"max_depth": 4, "min_leaf": 3}
     expected = fit(rows, FEATURES, criterion, **options)

@@ -228,7 +228,7 @@ def test_bad_rows_are_named(x, y, message):
 
 
 def test_a_tree_too_large_to_hold_is_refused(monkeypatch):
-    monkeypatch.setattr(dmsql.algorithms.tree_growth, "MAX_SUMS", 100)
+    monkeypatch.setattr(dmsql.algorithms.trees.growth, "MAX_SUMS", 100)
     with pytest.raises(dmsql.TooLarge, match="Lower max_depth"):
         grow(synthetic(0, 200, 3), 3)
 

@@ -6,7 +6,7 @@ import altair as alt
 import polars as pl
 
 from dmsql import arguments
-from dmsql.algorithms.dendrogram import Dendrogram
+from dmsql.algorithms.hierarchical.dendrogram import Dendrogram
 from dmsql.errors import InvalidArgument
 from dmsql.plot import style
 from dmsql.plot.pages import Chart

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from dmsql import features as feature_kinds
 from dmsql import syntax
-from dmsql.algorithms import samples
-from dmsql.algorithms.kmeans_model import KMeans
+from dmsql.algorithms.kmeans import samples
+from dmsql.algorithms.kmeans.model import KMeans
 from dmsql.algorithms.metrics import amounts, regression_metrics
 from dmsql.algorithms.model import Model
 from dmsql.engines.inputs import Data, source_of

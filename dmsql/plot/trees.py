@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from dmsql import arguments
-from dmsql.algorithms.tree_model import Tree
+from dmsql.algorithms.trees.model import Tree
 from dmsql.errors import InvalidArgument, TooLarge
 from dmsql.plot import style
 from dmsql.plot.pages import Chart

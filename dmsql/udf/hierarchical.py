@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from dmsql.algorithms.dendrogram import Dendrogram
-from dmsql.algorithms.distances import distance_matrix
-from dmsql.algorithms.hierarchical import hierarchical, linkage
+from dmsql.algorithms.hierarchical.dendrogram import Dendrogram
+from dmsql.algorithms.hierarchical.distance_matrix import distance_matrix
+from dmsql.algorithms.hierarchical.fitting import hierarchical, linkage
 from dmsql.errors import InvalidArgument
 from dmsql.udf.entry import Entry, Like, model_table
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from dmsql.algorithms.cluster_quality import cluster_quality
-from dmsql.algorithms.elbow import elbow
-from dmsql.algorithms.kmeans import kmeans
-from dmsql.algorithms.kmeans_model import KMeans
+from dmsql.algorithms.kmeans.elbow import elbow
+from dmsql.algorithms.kmeans.fitting import kmeans
+from dmsql.algorithms.kmeans.model import KMeans
+from dmsql.algorithms.kmeans.quality import cluster_quality
 from dmsql.udf.entry import Entry, model_table
 
 _SUMS = dict.fromkeys(["wss", "bss", "tss", "silhouette"], pl.Float64)

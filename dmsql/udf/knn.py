@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from dmsql import arguments
-from dmsql.algorithms.knn import knn_classifier, knn_regressor
-from dmsql.algorithms.knn_model import KS
+from dmsql.algorithms.knn.fitting import knn_classifier, knn_regressor
+from dmsql.algorithms.knn.model import KS
 from dmsql.algorithms.target import ContinuousTarget
 from dmsql.engines.inputs import source_of
 from dmsql.udf.entry import Entry, Like

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from dmsql.algorithms.rules import MEASURES, association_rules, frequent_itemsets
+from dmsql.algorithms.rules.mining import MEASURES, association_rules, frequent_itemsets
 from dmsql.udf.entry import Entry, Like
 
 # Going two deep unnests a list column and leaves any other.

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from dmsql.algorithms.tree_model import Tree
-from dmsql.algorithms.trees import decision_tree, regression_tree
+from dmsql.algorithms.trees.fitting import decision_tree, regression_tree
+from dmsql.algorithms.trees.model import Tree
 from dmsql.udf.entry import Entry, Like, model_table
 
 

@@ -1,0 +1,1 @@
+"""k-means, the choice of k, and the quality of any clustering."""

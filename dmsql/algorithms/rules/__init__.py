@@ -1,0 +1,1 @@
+"""Market baskets: itemsets, rules and recommendations."""

@@ -1,0 +1,112 @@
+"""The conditions of a tree, in words."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from dmsql.algorithms.trees.nodes import Nodes
+from dmsql.engines.source import listing
+from dmsql.features import Feature
+
+ROOT = "all rows"
+
+
+class Condition(NamedTuple):
+    """The values of one feature that reach a node."""
+
+    feature: Feature
+    gaps: bool  # Whether gaps do. Never said of a feature that had none in training.
+    low: float = -math.inf
+    high: float = math.inf
+    only: frozenset[float] | None = None  # Codes of categories.
+    never: frozenset[float] = frozenset()
+
+    def __and__(self, other: "Condition") -> "Condition":
+        limits = [only for only in (self.only, other.only) if only is not None]
+        never = self.never | other.never
+        only = frozenset.intersection(*limits) - never if limits else None
+        bounds = max(self.low, other.low), min(self.high, other.high)
+        return Condition(self.feature, self.gaps and other.gaps, *bounds, only, never)
+
+    def text(self, most: int | None = None) -> str:
+        """`most` cuts a long list of categories short."""
+        name = self.feature.name
+        if self.low == math.inf or self.only == frozenset():
+            return f"{name} is missing"
+        test = self._of_category(most) if self.feature.is_category else self._of_number()
+        return f"({test} or missing)" if self.gaps else test or f"{name} is not missing"
+
+    def _of_category(self, most: int | None) -> str:
+        categories, negated = self.feature.categories or (), self.only is None
+        values = [categories[int(code)] for code in sorted(self.only or self.never)]
+        if len(values) > 1:
+            return (
+                f"{self.feature.name} {'not ' * negated}in ({listing(values, most or len(values))})"
+            )
+        return f"{self.feature.name} {'!' * negated}= {values[0]!r}" if values else ""
+
+    def _of_number(self) -> str:
+        name, has_low, has_high = self.feature.name, self.low > -math.inf, self.high < math.inf
+        if self.feature.type == "boolean" and (has_low or has_high):
+            return f"{name} is {'true' if has_low else 'false'}"
+        if has_low and has_high:
+            return f"{self._value(self.low)} <= {name} < {self._value(self.high)}"
+        if has_low:
+            return f"{name} >= {self._value(self.low)}"
+        return f"{name} < {self._value(self.high)}" if has_high else ""
+
+    def _value(self, threshold: float) -> str:
+        # Dates under a threshold are those before the first whole day at or after it.
+        value = self.feature.original(
+            math.ceil(threshold) if self.feature.type == "date" else threshold
+        )
+        return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def branches(nodes: Nodes, features: Sequence[Feature], gaps: Sequence[int]) -> Iterator[Condition]:
+    """The condition on the way into each node after the root."""
+    splits = nodes.splits[nodes.inner]
+    for position, threshold, gaps_left, members in zip(
+        splits.feature.tolist(),
+        splits.threshold.tolist(),
+        splits.gaps_left.tolist(),
+        splits.members,
+        strict=True,
+    ):
+        feature, had_gaps = features[position], gaps[position] > 0
+        left, right = had_gaps and gaps_left, had_gaps and not gaps_left
+        if members is None:
+            yield Condition(feature, left, high=threshold)
+            yield Condition(feature, right, low=threshold)
+        else:
+            codes = frozenset(members.tolist())
+            yield Condition(feature, left, only=codes)
+            yield Condition(feature, right, never=codes)
+
+
+def rules(nodes: Nodes, conditions: Iterator[Condition]) -> list[str]:
+    """For each leaf, all the conditions on its path, with one for each feature."""
+    # For each node that is a leaf so far: by feature, the condition and its text.
+    paths: dict[int, tuple[dict[str, Condition], dict[str, str]]] = {0: ({}, {})}
+    for child, condition in enumerate(conditions, 1):
+        if child % 2:
+            merged, texts = paths.pop(nodes.parent[child])
+        if (name := condition.feature.name) in merged:
+            condition &= merged[name]
+        paths[child] = merged | {name: condition}, texts | {name: condition.text()}
+    return [" and ".join(texts.values()) or ROOT for _, texts in paths.values()]
+
+
+def outline(nodes: Nodes, lines: Sequence[str]) -> Iterator[str]:
+    """The lines of the first nodes, depth first, each under its parent."""
+    pending = [(0, "", "")]
+    while pending:
+        node, own, below = pending.pop()
+        left = int(nodes.left[node])
+        hidden = not nodes.is_leaf[node] and left >= len(lines)
+        yield own + lines[node] + " ..." * hidden
+        if not (nodes.is_leaf[node] or hidden):
+            pending += [
+                (left + 1, below + "`- ", below + "   "),
+                (left, below + "|- ", below + "|  "),
+            ]
