@@ -137,10 +137,10 @@ class KNN(Predictor):
                 blocks = [score(block, bar) for block in rows.iter_slices(size)]
             return pl.concat([pl.DataFrame(schema=schema), *blocks])
 
-        def in_engine() -> Source:
+        def as_query() -> Source:
             return in_engine.predictions(self._voters, source, self.k, request).cast(schema)
 
-        return source.computed(values, in_python, schema, in_engine)
+        return source.computed(values, in_python, schema, as_query)
 
     def _losses(self, rows: Source, ks: Sequence[int]) -> tuple[Floats, int]:
         """For each k, the wrong classes or the squared errors; and the rows that were scored."""

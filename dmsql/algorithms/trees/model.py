@@ -13,7 +13,7 @@ from dmsql import arguments, kernels
 from dmsql.algorithms.model import HEADER, Exportable, Parts, require
 from dmsql.algorithms.predictor import Predictor, Request, tuning_table
 from dmsql.algorithms.target import Target
-from dmsql.algorithms.trees import losses, storage, wording
+from dmsql.algorithms.trees import node_losses, storage, wording
 from dmsql.algorithms.trees.nodes import Floats, Ints, Nodes
 from dmsql.algorithms.trees.search import CRITERIA
 from dmsql.engines.inputs import Data, source_of
@@ -203,9 +203,9 @@ class Tree(Predictor, Exportable):
             placed = self._look_up(
                 source, pl.DataFrame({**leaves, queries.MEAN: self._predictions()})
             )
-            return losses.squared_errors(self._nodes, placed, actual)
+            return node_losses.squared_errors(self._nodes, placed, actual)
         placed = self._look_up(source, pl.DataFrame(leaves))
-        return losses.wrong_classes(self._nodes, placed, actual, self._classes(Request()))
+        return node_losses.wrong_classes(self._nodes, placed, actual, self._classes(Request()))
 
     def _parts(self) -> Parts:
         rules = pl.repeat(None, len(self._nodes), dtype=pl.String, eager=True)
