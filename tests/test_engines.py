@@ -43,7 +43,6 @@ def status(connection):
 def test_inlined_formulas_agree_with_the_macros(engine, bare, sample):
     frame = test_formulas.sample(*sample, rows=60)
     names = test_formulas.FORMULAS if sample[1] == pl.Float64 else test_formulas.ON_LABELS
-    names = [name for name in names if engine.ordered or name not in test_formulas.DISTANCES]
     table = engine.put(frame)
     store(bare, **{table: frame})
     for group, key in [(test_formulas.AGGREGATES, "g"), (test_formulas.ROW_BY_ROW, "row")]:
@@ -51,6 +50,16 @@ def test_inlined_formulas_agree_with_the_macros(engine, bare, sample):
         sql = f"SELECT t.{key} {''.join(calls)} FROM {table} AS t {'GROUP BY g' * (key == 'g')}"
         inlined = dmsql.query(sql, engine.connection).pl().sort(key)
         assert_frame_equal(inlined, bare.sql(sql).pl().sort(key), rel_tol=1e-9, abs_tol=1e-12)
+
+
+def test_inlined_distances_refuse_lists_that_do_not_pair_up(engine):
+    table = engine.put(pl.DataFrame({"a": [[1.0, 2.0]], "b": [[1.0]], "off": [[99.0, 0.0]]}))
+    for call, message in [
+        ("dm_cosine(a, b)", "equal length"),
+        ("dm_haversine(a, off)", "latitude"),
+    ]:
+        with pytest.raises(dmsql.EngineError, match=message):
+            dmsql.query(f"SELECT {call} FROM {table}", engine.connection).pl()
 
 
 def test_a_query_keeps_its_own_text_and_names(engine):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import polars as pl
 from sqlglot import exp
 
+from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
 from dmsql.engines.engine import Engine, cancellable, log
 from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
@@ -24,6 +25,17 @@ _MICROS = (
     f"CAST(CASE WHEN isfinite({{0}}) THEN extract(epoch FROM {{0}}) * 1000000 END AS {_DOUBLE})"
 )
 _SINCE = "+ CAST(CAST({0} AS BIGINT) || ' microseconds' AS INTERVAL)"
+_PAIRS = (
+    "FROM (SELECT __dm_x, __dm_y, __dm_n - 1 AS __dm_i FROM unnest({0}, {1}) WITH ORDINALITY "
+    "AS __dm_zipped(__dm_x, __dm_y, __dm_n)) AS __dm_pairs"
+)
+_ARRAYS = warehouse_distances.Arrays(
+    total=f"(SELECT coalesce(sum(%s), 0) {_PAIRS})",
+    largest=f"(SELECT coalesce(max(%s), 0) {_PAIRS})",
+    length="cardinality(%s)",
+    element="%s[%s]",
+    fault=f"CAST(%s AS {_DOUBLE})",  # A cast that fails is the only way for a query to raise.
+)
 
 # In a transaction that the user opened, ADBC cannot return to a savepoint after an error. So the
 # work runs in a block that catches its own errors, and leaves the message in a local setting.
@@ -38,11 +50,12 @@ class PostgresDialect(WarehouseDialect):
     folds_case = True
     spellings: ClassVar[Mapping[str, str]] = {
         **WarehouseDialect.spellings,
+        **warehouse_distances.spellings(_ARRAYS),
         "__dm_label": (
             "CASE WHEN pg_typeof({0}) IN ('real', 'double precision', 'numeric') "
             "AND CAST({0} AS TEXT) = 'NaN' THEN NULL ELSE {0} END"
         ),
-        "__dm_finite": (  # A cast that fails is the only way for a query to raise.
+        "__dm_finite": (
             f"CASE WHEN abs(__dm_number({{0}})) = 'Infinity' THEN CAST('Cannot scale an infinite "
             f"value: ' || __dm_number({{0}}) AS {_DOUBLE}) ELSE __dm_number({{0}}) END"
         ),

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import polars as pl
 from sqlglot import exp
 
+from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
 from dmsql.engines.engine import Engine, log
 from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
@@ -20,6 +21,14 @@ _SHARES = (
     f"size(filter({_LABELS}, __dm_w -> __dm_w = __dm_v)) / size({_LABELS}))"
 )
 _SUM = f"CASE WHEN size({_LABELS}) > 0 THEN aggregate({_SHARES}, 0D, (__dm_s, __dm_p) -> __dm_s +"
+_TERMS = "transform({0}, (__dm_x, __dm_i) -> transform(array({1}[__dm_i]), __dm_y -> %s)[0])"
+_ARRAYS = warehouse_distances.Arrays(
+    total=f"aggregate({_TERMS}, 0D, (__dm_s, __dm_t) -> __dm_s + __dm_t)",
+    largest=f"aggregate({_TERMS}, 0D, (__dm_s, __dm_t) -> greatest(__dm_s, __dm_t))",
+    length="array_size(%s)",
+    element="try_element_at(%s, %s)",
+    fault="raise_error(%s)",
+)
 _METHOD_LIMIT = "spark.sql.codegen.hugeMethodLimit"
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
@@ -28,6 +37,7 @@ class SparkDialect(WarehouseDialect):
     name = "spark"
     spellings: ClassVar[Mapping[str, str]] = {
         **WarehouseDialect.spellings,
+        **warehouse_distances.spellings(_ARRAYS),
         "__dm_label": (
             "CASE WHEN typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN' "
             "THEN NULL ELSE {0} END"

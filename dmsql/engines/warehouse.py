@@ -1,6 +1,6 @@
 """What the warehouses share: the portable subset of SQL, and their rows as Polars frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import polars as pl
@@ -23,7 +23,6 @@ _FUNCTIONS = (
     *(exp.ArrayAppend, exp.ArrayContains),
 )
 _DUCKDB_ONLY = (exp.Lambda, exp.Bracket, exp.TryCast)
-_ON_LISTS = ("euclidean", "manhattan", "chebyshev", "cosine", "matching", "jaccard", "taxonomy")
 
 
 class WarehouseDialect(Dialect):
@@ -41,14 +40,6 @@ class WarehouseDialect(Dialect):
                 f"{node.sql('duckdb')[:80]} has no portable form for {self.name}."
             )
         return super().rewrite(node)
-
-    def inline(self, macro: str, arguments: Sequence[str]) -> str:
-        if macro.removeprefix("dm_") in (*_ON_LISTS, "haversine"):
-            raise InvalidArgument(
-                f"{macro} needs DuckDB's list functions. On a warehouse table, use "
-                "distance_matrix or k-NN, which take the same metric."
-            )
-        return super().inline(macro, arguments)
 
 
 def schema_of(empty: Any) -> dict[str, pl.DataType]:
