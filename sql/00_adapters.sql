@@ -2,6 +2,7 @@
 --
 -- Macros are substituted, not called, so a user's name could capture one of ours, or the reverse.
 -- Hence every internal name starts with __dm_, and every other column is qualified.
+-- Every sort names its direction, because a session can reverse the default.
 
 -- A name with dots or quotes around it is read as SQL would read it, and any other letter for letter.
 CREATE OR REPLACE MACRO __dm_table(source) AS TABLE

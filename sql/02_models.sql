@@ -29,7 +29,9 @@ CREATE OR REPLACE MACRO __dm_model(model, kinds) AS TABLE
             ELSE true
         END AS __dm_whole
         FROM __dm_stored)
-    SELECT __dm_stored.* FROM __dm_verdict LEFT JOIN __dm_stored ON true WHERE __dm_verdict.__dm_whole;
+    SELECT __dm_stored.* FROM __dm_verdict LEFT JOIN __dm_stored ON true WHERE __dm_verdict.__dm_whole
+    UNION ALL BY NAME  -- No row, but the verdict is reached even if a caller's filter empties the join.
+    SELECT CAST(__dm_whole AS VARCHAR) AS part FROM __dm_verdict WHERE NOT __dm_whole;
 
 -- The feature rows of a model (a CTE from __dm_model), each with __dm_column: the place, from 1, of
 -- its column in the source. A column that is absent or of another kind is an error.

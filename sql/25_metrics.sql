@@ -46,7 +46,7 @@ CREATE OR REPLACE MACRO dm_confusion_matrix(source, actual, predicted) AS TABLE
     FROM __dm_classes AS __dm_row
     CROSS JOIN __dm_classes AS __dm_column
     LEFT JOIN __dm_counts ON __dm_actual = __dm_row.__dm_c AND __dm_predicted = __dm_column.__dm_c
-    ORDER BY __dm_label_order(__dm_row.__dm_c), __dm_label_order(__dm_column.__dm_c);
+    ORDER BY __dm_label_order(__dm_row.__dm_c) ASC, __dm_label_order(__dm_column.__dm_c) ASC;
 COMMENT ON MACRO TABLE dm_confusion_matrix IS 'The number of rows for each pair of classes, zero cells included. Example: FROM dm_confusion_matrix(''scored'', ''species'', ''prediction'')';
 
 CREATE OR REPLACE MACRO dm_classification_metrics(source, actual, predicted) AS TABLE
@@ -70,7 +70,7 @@ CREATE OR REPLACE MACRO dm_classification_metrics(source, actual, predicted) AS 
         __dm_ratio(sum(__dm_size - __dm_hits) OVER (), sum(__dm_size) OVER ()) AS error_rate,
         __dm_ratio(max(__dm_size) OVER (), sum(__dm_size) OVER ()) AS baseline
     FROM __dm_classes
-    ORDER BY __dm_label_order(__dm_c);
+    ORDER BY __dm_label_order(__dm_c) ASC;
 COMMENT ON MACRO TABLE dm_classification_metrics IS 'Precision, recall and F1 for each class, beside the overall accuracy and that of always predicting the commonest class. Example: FROM dm_classification_metrics(''scored'', ''species'', ''prediction'')';
 
 CREATE OR REPLACE MACRO __dm_amount(x, name) AS
@@ -151,5 +151,5 @@ CREATE OR REPLACE MACRO dm_cutoff_curve(source, actual, probability, positive) A
         __dm_f1(__dm_tp, __dm_fp + __dm_positives - __dm_tp) AS f1,
         __dm_ratio(__dm_tp + __dm_negatives - __dm_fp, __dm_positives + __dm_negatives) AS accuracy
     FROM __dm_totals LEFT JOIN __dm_calls ON true
-    ORDER BY __dm_p;
+    ORDER BY __dm_p ASC;
 COMMENT ON MACRO TABLE dm_cutoff_curve IS 'The counts and metrics that each distinct probability would give as the cutoff. Example: FROM dm_cutoff_curve(''scored'', ''churned'', ''probability'', positive := ''yes'')';

@@ -46,15 +46,15 @@ CREATE OR REPLACE MACRO __dm_dealt(size, shares, sure, owed) AS
             CAST(__dm_whole > size * shares[__dm_j] * (1 + 1e-12) AS BIGINT),
             -owed[__dm_j],
             CAST(floor((__dm_whole - size * shares[__dm_j]) * 1e6 + 0.5) AS BIGINT),
-            __dm_j]))),
+            __dm_j]), 'ASC'), 'ASC'),
         lambda __dm_rank: CAST(__dm_rank <= size - list_sum(sure) AS BIGINT));
 
 -- Where each part ends, as a count of each stratum's rows. `strata` has __dm_stratum and __dm_size.
 CREATE OR REPLACE MACRO __dm_part_ends(strata, shares) AS TABLE
     WITH __dm_listed AS (
         SELECT
-            list(__dm_stratum ORDER BY __dm_size, __dm_stratum) AS __dm_codes,
-            list(__dm_size ORDER BY __dm_size, __dm_stratum) AS __dm_sizes,
+            list(__dm_stratum ORDER BY __dm_size ASC, __dm_stratum ASC) AS __dm_codes,
+            list(__dm_size ORDER BY __dm_size ASC, __dm_stratum ASC) AS __dm_sizes,
             list_transform(shares, lambda __dm_share: __dm_share / list_sum(shares)) AS __dm_shares
         FROM query_table(strata)),
     __dm_floors AS (
@@ -106,7 +106,7 @@ CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stra
         FROM __dm_numbered),
     __dm_rows AS MATERIALIZED (SELECT *, __dm_draw(__dm_key, CAST(seed AS BIGINT)) AS __dm_place FROM __dm_keyed),
     __dm_ranks AS (
-        SELECT __dm_class AS __dm_known, row_number() OVER (ORDER BY count(*), __dm_as_category(__dm_class)) AS __dm_rarity
+        SELECT __dm_class AS __dm_known, row_number() OVER (ORDER BY count(*) ASC, __dm_as_category(__dm_class) ASC) AS __dm_rarity
         FROM __dm_rows
         GROUP BY __dm_class
         QUALIFY CASE
@@ -126,7 +126,7 @@ CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stra
     -- A group goes to the part that holds its middle, and a stratum's first to the first part.
     __dm_placed AS (
         SELECT __dm_place, __dm_stratum, __dm_size, CAST(sum(__dm_size) OVER (
-            PARTITION BY __dm_stratum ORDER BY __dm_place ROWS UNBOUNDED PRECEDING) AS BIGINT) AS __dm_reach
+            PARTITION BY __dm_stratum ORDER BY __dm_place ASC ROWS UNBOUNDED PRECEDING) AS BIGINT) AS __dm_reach
         FROM __dm_groups),
     __dm_parts AS (
         SELECT __dm_place, CASE
@@ -137,5 +137,5 @@ CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stra
         FROM __dm_placed JOIN __dm_part_ends('__dm_strata', CAST(shares AS DOUBLE[])) USING (__dm_stratum))
     SELECT __dm_rows.* EXCLUDE (__dm_row, __dm_all, __dm_key, __dm_class, __dm_place), __dm_part AS part
     FROM __dm_rows JOIN __dm_parts ON __dm_rows.__dm_place = __dm_parts.__dm_place
-    ORDER BY __dm_row;
+    ORDER BY __dm_row ASC;
 COMMENT ON MACRO TABLE dm_split IS 'The rows plus `part`: train or test, with validation between them for three shares. Example: FROM dm_split(''customers'', [0.6, 0.2, 0.2], key := ''id'', stratify := ''churned'')';

@@ -97,7 +97,7 @@ CREATE OR REPLACE MACRO __dm_parse_baskets(texts, separator) AS TABLE
     ),
     __dm_baskets AS MATERIALIZED (
         SELECT
-            row_number() OVER (ORDER BY __dm_line.filename, __dm_line.place) AS basket,
+            row_number() OVER (ORDER BY __dm_line.filename ASC, __dm_line.place ASC) AS basket,
             __dm_line.items
         FROM __dm_cells AS __dm_line
         WHERE len(__dm_line.items) > 0
@@ -121,7 +121,7 @@ CREATE OR REPLACE MACRO __dm_parse_baskets(texts, separator) AS TABLE
                 'Most lines are not split by "' || separator || '". Set separator to '
                 || replace('"' || any_value(__dm_rival.mark) || '"', '"' || chr(9) || '"', 'a tab') || '.') END
             FROM __dm_rival)
-        ORDER BY __dm_line.basket
+        ORDER BY __dm_line.basket ASC
     ) AS __dm_line;
 
 CREATE OR REPLACE MACRO dm_read_baskets(path, separator := ',') AS TABLE
@@ -167,5 +167,5 @@ CREATE OR REPLACE MACRO dm_baskets(source, columns, id := NULL) AS TABLE
     -- A row with no items is kept, with a NULL one, because it still counts as a basket.
     SELECT __dm_row.basket, __dm_item.item
     FROM __dm_rows AS __dm_row LEFT JOIN __dm_items AS __dm_item ON __dm_item.place = __dm_row.place
-    ORDER BY __dm_row.place, list_position(list_transform(columns, lambda __dm_name: lower(__dm_name)), lower(__dm_item.name));
+    ORDER BY __dm_row.place ASC, list_position(list_transform(columns, lambda __dm_name: lower(__dm_name)), lower(__dm_item.name)) ASC;
 COMMENT ON MACRO TABLE dm_baskets IS 'A one-hot or survey table as rows of basket and item. A true/false or 0/1 column gives its name, any other name=value. Example: FROM dm_baskets(''survey'', [''smoker'', ''region''], id := ''person'')';

@@ -53,13 +53,13 @@ CREATE OR REPLACE MACRO __dm_apriori(source, basket, item, min_support, min_coun
         FROM __dm_counted
     ),
     __dm_codes AS MATERIALIZED (
-        SELECT __dm_held.__dm_item, CAST(row_number() OVER (ORDER BY count(*), __dm_held.__dm_item) AS INTEGER) AS code
+        SELECT __dm_held.__dm_item, CAST(row_number() OVER (ORDER BY count(*) ASC, __dm_held.__dm_item ASC) AS INTEGER) AS code
         FROM __dm_held
         GROUP BY __dm_held.__dm_item
         HAVING count(*) >= (SELECT __dm_totals.needed FROM __dm_totals)
     ),
     __dm_coded AS (
-        SELECT list_sort(list(__dm_codes.code)) AS tail
+        SELECT list_sort(list(__dm_codes.code), 'ASC') AS tail
         FROM __dm_held JOIN __dm_codes ON __dm_codes.__dm_item = __dm_held.__dm_item
         GROUP BY __dm_held.__dm_basket
     ),
@@ -148,9 +148,9 @@ CREATE OR REPLACE MACRO __dm_apriori(source, basket, item, min_support, min_coun
         WHERE __dm_level.count > 0
         LIMIT most + 1
     ),
-    __dm_names AS (SELECT list(__dm_codes.__dm_item ORDER BY __dm_codes.code) AS names FROM __dm_codes)
+    __dm_names AS (SELECT list(__dm_codes.__dm_item ORDER BY __dm_codes.code ASC) AS names FROM __dm_codes)
     SELECT
-        list_sort(list_select(__dm_names.names, __dm_found.codes)) AS itemset,
+        list_sort(list_select(__dm_names.names, __dm_found.codes), 'ASC') AS itemset,
         __dm_found.count,
         __dm_totals.baskets
     FROM __dm_found, __dm_names, __dm_totals
@@ -161,5 +161,5 @@ CREATE OR REPLACE MACRO dm_frequent_itemsets(
 ) AS TABLE
     SELECT __dm_set.itemset, __dm_set.count, __dm_support(__dm_set.count, __dm_set.baskets) AS support
     FROM __dm_apriori(source, basket, item, min_support, min_count, max_size, max_results) AS __dm_set
-    ORDER BY __dm_set.count DESC, __dm_set.itemset;
+    ORDER BY __dm_set.count DESC, __dm_set.itemset ASC;
 COMMENT ON MACRO TABLE dm_frequent_itemsets IS 'The sets of items that at least min_support of the baskets hold, commonest first. Example: FROM dm_frequent_itemsets(''sales'', ''basket'', ''item'', min_support := 0.01)';

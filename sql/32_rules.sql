@@ -67,7 +67,7 @@ CREATE OR REPLACE MACRO dm_association_rules(
     )
     FROM __dm_rules AS __dm_rule
     WHERE (SELECT CASE WHEN count(*) > max_results THEN __dm_too_many('rules', max_results) ELSE true END FROM __dm_rules)
-    ORDER BY __dm_rule.lift DESC, __dm_rule.count DESC, __dm_rule.antecedent, __dm_rule.consequent;
+    ORDER BY __dm_rule.lift DESC, __dm_rule.count DESC, __dm_rule.antecedent ASC, __dm_rule.consequent ASC;
 COMMENT ON MACRO TABLE dm_association_rules IS 'Rules antecedent -> consequent that pass the thresholds, highest lift first. Example: FROM dm_association_rules(''sales'', ''basket'', ''item'', min_support := 0.01, min_confidence := 0.5)';
 
 CREATE OR REPLACE MACRO __dm_in_words(items) AS

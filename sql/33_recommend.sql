@@ -7,14 +7,14 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
     ),
     __dm_rules AS MATERIALIZED (
         SELECT
-            list_sort(__dm_rule.antecedent) AS antecedent,
+            list_sort(__dm_rule.antecedent, 'ASC') AS antecedent,
             unnest(__dm_rule.consequent) AS __dm_item,
             CAST(__dm_rule.confidence AS DOUBLE) AS confidence,
             CAST(__dm_rule.lift AS DOUBLE) AS lift
         FROM __dm_table(rules) AS __dm_rule
     ),
     __dm_codes AS MATERIALIZED (
-        SELECT __dm_used.__dm_item, CAST(row_number() OVER (ORDER BY __dm_used.__dm_item) AS INTEGER) AS code
+        SELECT __dm_used.__dm_item, CAST(row_number() OVER (ORDER BY __dm_used.__dm_item ASC) AS INTEGER) AS code
         FROM (
             SELECT unnest(__dm_rules.antecedent) AS __dm_item FROM __dm_rules
             UNION
@@ -23,8 +23,8 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
     ),
     __dm_all_offers AS MATERIALIZED (
         SELECT __dm_rules.*, __dm_codes.code, CAST(row_number() OVER (
-            ORDER BY __dm_rules.confidence DESC, __dm_rules.lift DESC, __dm_codes.code,
-                len(__dm_rules.antecedent), __dm_rules.antecedent) AS INTEGER) AS offer
+            ORDER BY __dm_rules.confidence DESC, __dm_rules.lift DESC, __dm_codes.code ASC,
+                len(__dm_rules.antecedent) ASC, __dm_rules.antecedent ASC) AS INTEGER) AS offer
         FROM __dm_rules JOIN __dm_codes ON __dm_codes.__dm_item = __dm_rules.__dm_item
     ),
     -- An offer can never win if a better one for its item asks for one item less.
@@ -57,7 +57,7 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
         LEFT JOIN __dm_prefixes AS __dm_parent ON __dm_parent.items = __dm_child.items[:-2]
     ),
     __dm_places AS MATERIALIZED (
-        SELECT __dm_row.__dm_basket, row_number() OVER (ORDER BY __dm_row.__dm_basket) AS place
+        SELECT __dm_row.__dm_basket, row_number() OVER (ORDER BY __dm_row.__dm_basket ASC) AS place
         FROM __dm_rows AS __dm_row
         GROUP BY __dm_row.__dm_basket
     ),
@@ -68,7 +68,7 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
         JOIN __dm_places ON __dm_places.__dm_basket = __dm_row.__dm_basket
     ),
     __dm_walk AS (
-        SELECT __dm_held.place, 0 AS node, list_sort(list(__dm_held.code)) AS tail
+        SELECT __dm_held.place, 0 AS node, list_sort(list(__dm_held.code), 'ASC') AS tail
         FROM __dm_held
         GROUP BY __dm_held.place
         UNION ALL
@@ -91,7 +91,7 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
         SELECT
             __dm_best.place,
             __dm_best.offer,
-            row_number() OVER (PARTITION BY __dm_best.place ORDER BY __dm_best.offer) AS rank
+            row_number() OVER (PARTITION BY __dm_best.place ORDER BY __dm_best.offer ASC) AS rank
         FROM __dm_best ANTI JOIN __dm_held ON __dm_held.place = __dm_best.place AND __dm_held.code = __dm_best.code
         QUALIFY rank <= n
     )
@@ -105,5 +105,5 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
     FROM __dm_ranked
     JOIN __dm_offers ON __dm_offers.offer = __dm_ranked.offer
     JOIN __dm_places ON __dm_places.place = __dm_ranked.place
-    ORDER BY __dm_ranked.place, __dm_ranked.rank;
+    ORDER BY __dm_ranked.place ASC, __dm_ranked.rank ASC;
 COMMENT ON MACRO TABLE dm_recommend IS 'For each basket, the n best items that it lacks, each with the rule behind it. Example: FROM dm_recommend(''carts'', ''basket'', ''item'', ''rules'', n := 3)';

@@ -80,7 +80,7 @@ CREATE OR REPLACE MACRO dm_distance_matrix(
             ELSE error('distance_matrix cannot use this table: it is empty, or no row is free of gaps.') END AS __dm_usable
         FROM __dm_kept),
     __dm_points AS MATERIALIZED (
-        SELECT __dm_id, list(__dm_coordinate ORDER BY __dm_place) AS __dm_point
+        SELECT __dm_id, list(__dm_coordinate ORDER BY __dm_place ASC) AS __dm_point
         FROM __dm_verdict LEFT JOIN __dm_scaled ON true
         WHERE __dm_usable
         GROUP BY __dm_id)
@@ -98,5 +98,5 @@ CREATE OR REPLACE MACRO dm_distance_matrix(
     END AS distance
     -- In a CASE, or ids that are all equal would let the planner skip the query and its checks.
     FROM __dm_points AS __dm_a JOIN __dm_points AS __dm_b ON CASE WHEN __dm_a.__dm_id < __dm_b.__dm_id THEN true END
-    ORDER BY __dm_a.__dm_id, __dm_b.__dm_id;
+    ORDER BY __dm_a.__dm_id ASC, __dm_b.__dm_id ASC;
 COMMENT ON MACRO TABLE dm_distance_matrix IS 'The distance of every pair of rows, as a, b, distance with a < b. Example: FROM dm_distance_matrix(''customers'', [''age'', ''income''], ''name'', scale := ''zscore'')';

@@ -13,7 +13,7 @@ CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL, name := 'cluste
         SELECT
             __dm_checked.position AS __dm_step,
             [__dm_checked."left", __dm_checked."right"] AS __dm_children,
-            max(__dm_checked.height) OVER (ORDER BY __dm_checked.position) AS __dm_reached
+            max(__dm_checked.height) OVER (ORDER BY __dm_checked.position ASC) AS __dm_reached
         FROM __dm_checked
         WHERE __dm_checked.part = 'merge'),
     __dm_leaves AS (
@@ -28,7 +28,7 @@ CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL, name := 'cluste
             WHEN height < 0 OR NOT isfinite(CAST(height AS DOUBLE))
                 THEN error(concat('height must be a number of 0 or more, not ', height, '.'))
             WHEN count(DISTINCT __dm_id) < count(*) OR range(1, 2 * count(*) - 1) IS DISTINCT FROM (
-                SELECT list_sort(coalesce(flatten(list(__dm_children)), [])) FROM __dm_merges)
+                SELECT list_sort(coalesce(flatten(list(__dm_children)), []), 'ASC') FROM __dm_merges)
                 THEN error(concat('The model ''', model, ''' is damaged: its merges do not form a tree.'))
             ELSE count(*)
         END AS __dm_n
@@ -57,9 +57,9 @@ CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL, name := 'cluste
     __dm_named AS (
         SELECT
             __dm_instead_of(COLUMNS(__dm_outputs.*), __dm_id) AS '\0',
-            dense_rank() OVER (ORDER BY __dm_members DESC, __dm_first) AS __dm_new_1,
+            dense_rank() OVER (ORDER BY __dm_members DESC, __dm_first ASC) AS __dm_new_1,
             __dm_leaf
         FROM __dm_grouped, (SELECT unnest(first(__dm_checked.outputs)) FROM __dm_checked) AS __dm_outputs),
-    __dm_ordered AS (SELECT * EXCLUDE (__dm_spare, __dm_leaf) FROM __dm_named ORDER BY __dm_leaf)
-    FROM __dm_added('__dm_ordered', '__dm_ordered', [name]);
+    __dm_ordered AS (SELECT * EXCLUDE (__dm_leaf) FROM __dm_named ORDER BY __dm_leaf ASC)
+    SELECT * EXCLUDE (__dm_spare) FROM __dm_added('__dm_ordered', '__dm_ordered', [name]);
 COMMENT ON MACRO TABLE dm_cut IS 'Each id of a dendrogram with its cluster, for k clusters or at a height. Example: FROM dm_cut(''my_dendrogram'', k := 4)';

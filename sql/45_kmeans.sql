@@ -10,7 +10,7 @@ CREATE OR REPLACE MACRO __dm_kmeans_plan(source, model) AS TABLE
     __dm_centroids AS (
         SELECT
             __dm_c.cluster,
-            list((__dm_c.mean - __dm_f.center) / __dm_f.scale ORDER BY __dm_c.position) AS __dm_centroid,
+            list((__dm_c.mean - __dm_f.center) / __dm_f.scale ORDER BY __dm_c.position ASC) AS __dm_centroid,
             list({
                 'name': __dm_f.feature,
                 'place': __dm_f.__dm_column,
@@ -19,14 +19,14 @@ CREATE OR REPLACE MACRO __dm_kmeans_plan(source, model) AS TABLE
                 'scale': __dm_f.scale,
                 'fill': __dm_f.fill,
                 'fill_category': __dm_f.fill_category
-            } ORDER BY __dm_c.position) AS __dm_axes,
+            } ORDER BY __dm_c.position ASC) AS __dm_axes,
             count(*) FILTER (isfinite(__dm_c.mean) AND __dm_f.feature IS NOT NULL) AS __dm_known
         FROM __dm_checked AS __dm_c
         LEFT JOIN __dm_inputs AS __dm_f ON __dm_f.feature = __dm_c.feature
         WHERE __dm_c.part = 'centroid'
         GROUP BY __dm_c.cluster)
     SELECT
-        list(__dm_centroid ORDER BY __dm_centroids.cluster) AS __dm_centroids,
+        list(__dm_centroid ORDER BY __dm_centroids.cluster ASC) AS __dm_centroids,
         any_value(__dm_axes) AS __dm_axes,
         (SELECT list(lower(__dm_f.feature)) FROM __dm_inputs AS __dm_f WHERE __dm_f.categories IS NOT NULL)
             AS __dm_category_names

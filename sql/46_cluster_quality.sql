@@ -83,13 +83,13 @@ CREATE OR REPLACE MACRO dm_cluster_quality(source, features, cluster, scale := '
         SELECT __dm_cluster, unnest(__dm_values) AS __dm_x, generate_subscripts(__dm_values, 1) AS __dm_j FROM __dm_rows),
     __dm_units AS MATERIALIZED (
         SELECT
-            list(__dm_low ORDER BY __dm_j) AS __dm_lows,
+            list(__dm_low ORDER BY __dm_j ASC) AS __dm_lows,
             list(CASE
                 WHEN __dm_low = __dm_high OR scale IS NULL THEN 1
                 WHEN scale = 'zscore' THEN __dm_deviation
                 ELSE __dm_high - __dm_low
-            END ORDER BY __dm_j) AS __dm_scales,
-            list(greatest(-__dm_low, __dm_high) ORDER BY __dm_j) AS __dm_magnitudes
+            END ORDER BY __dm_j ASC) AS __dm_scales,
+            list(greatest(-__dm_low, __dm_high) ORDER BY __dm_j ASC) AS __dm_magnitudes
         FROM (
             SELECT __dm_j, min(__dm_x) AS __dm_low, max(__dm_x) AS __dm_high, stddev_samp(__dm_x) AS __dm_deviation
             FROM __dm_cells GROUP BY __dm_j)),

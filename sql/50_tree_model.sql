@@ -16,7 +16,7 @@ CREATE OR REPLACE MACRO __dm_tree_nodes(checked_model) AS TABLE
         SELECT
             __dm_part.*,
             CASE WHEN __dm_part.feature IS NOT NULL
-                THEN 2 * count(__dm_part.feature) OVER (ORDER BY __dm_part.position)
+                THEN 2 * count(__dm_part.feature) OVER (ORDER BY __dm_part.position ASC)
             END AS __dm_left,
             count(*) OVER () = 2 * count(__dm_part.feature) OVER () + 1 AS __dm_whole
         FROM query_table(checked_model) AS __dm_part
@@ -42,7 +42,7 @@ CREATE OR REPLACE MACRO dm_tree_rules(model) AS TABLE
         list_max(__dm_leaf.class_counts) / __dm_leaf.count AS probability
     FROM __dm_tree_nodes('__dm_checked') AS __dm_leaf
     WHERE __dm_leaf.feature IS NULL
-    ORDER BY __dm_leaf.position;
+    ORDER BY __dm_leaf.position ASC;
 COMMENT ON MACRO TABLE dm_tree_rules IS 'A row for each leaf of a tree, with its conditions in words, its count and its prediction. Example: FROM dm_tree_rules(''my_tree'')';
 
 CREATE OR REPLACE MACRO dm_importances(model) AS TABLE
@@ -50,5 +50,5 @@ CREATE OR REPLACE MACRO dm_importances(model) AS TABLE
     SELECT __dm_checked.feature, __dm_checked.importance
     FROM __dm_checked
     WHERE __dm_checked.part = 'feature'
-    ORDER BY round(__dm_checked.importance, 10) DESC, __dm_checked.position;
+    ORDER BY round(__dm_checked.importance, 10) DESC, __dm_checked.position ASC;
 COMMENT ON MACRO TABLE dm_importances IS 'Each feature''s share of the impurity that a tree removes, largest first. Example: FROM dm_importances(''my_tree'')';

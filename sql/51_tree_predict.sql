@@ -4,12 +4,12 @@
 CREATE OR REPLACE MACRO __dm_tree_classes(checked_model, probabilities, positive, cutoff) AS TABLE
     WITH __dm_listed AS (
         SELECT
-            list(__dm_class.label ORDER BY __dm_class.position) AS __dm_labels,
-            list(__dm_class.count ORDER BY __dm_class.position) AS __dm_sizes,
+            list(__dm_class.label ORDER BY __dm_class.position ASC) AS __dm_labels,
+            list(__dm_class.count ORDER BY __dm_class.position ASC) AS __dm_sizes,
             min(__dm_class.position) FILTER (
                 __dm_as_category(__dm_class.label) = __dm_as_category(positive)
                 OR __dm_as_number(__dm_class.label) = __dm_as_number(positive)) AS __dm_named,
-            list(__dm_as_number(__dm_class.label) ORDER BY __dm_class.position) = [0, 1] AS __dm_binary
+            list(__dm_as_number(__dm_class.label) ORDER BY __dm_class.position ASC) = [0, 1] AS __dm_binary
         FROM query_table(checked_model) AS __dm_class
         WHERE __dm_class.part = 'class')
     SELECT __dm_labels, __dm_sizes, CASE
@@ -68,11 +68,11 @@ CREATE OR REPLACE MACRO __dm_tree_plan(source, model, probabilities, positive, c
         END)
     SELECT
         range(max(__dm_nodes.depth)) AS __dm_steps,
-        list(__dm_split ORDER BY __dm_nodes.position) AS __dm_splits,
-        list(__dm_members ORDER BY __dm_nodes.position) AS __dm_subsets,
-        list(__dm_prediction ORDER BY __dm_nodes.position) AS __dm_predictions,
-        list(__dm_share ORDER BY __dm_nodes.position) AS __dm_probability,
-        list(__dm_shares ORDER BY __dm_nodes.position) AS __dm_probabilities,
+        list(__dm_split ORDER BY __dm_nodes.position ASC) AS __dm_splits,
+        list(__dm_members ORDER BY __dm_nodes.position ASC) AS __dm_subsets,
+        list(__dm_prediction ORDER BY __dm_nodes.position ASC) AS __dm_predictions,
+        list(__dm_share ORDER BY __dm_nodes.position ASC) AS __dm_probability,
+        list(__dm_shares ORDER BY __dm_nodes.position ASC) AS __dm_probabilities,
         (SELECT map(list(lower(__dm_f.feature)), list(coalesce(__dm_f.categories, []))) FROM __dm_inputs AS __dm_f)
             AS __dm_categories
     FROM __dm_nodes;

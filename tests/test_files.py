@@ -35,6 +35,8 @@ SAVED = {
     "title": "Sales by town\n\n" + CLEAN,
     "padded title": "Sales by town,,,\n,,,\nExported,today,,\n" + CLEAN,
     "blank lines": "\n\n" + CLEAN.replace("31\n", "31\n\n,,,\n") + "\n\n",
+    "lines of spaces": CLEAN.replace("31\n", "31\n  \n,\n"),
+    "mixed line ends": CLEAN.replace("31\n", "31\r\n"),
     "padded cells": CLEAN.replace("Oslo,1.5,", " Oslo , 1.5 , ").replace("price", " price "),
     "trailing separators": CLEAN.replace("\n", ",\n").replace("am,", "am"),
     "NA": CLEAN.replace(",,", ",NA,"),
@@ -83,6 +85,8 @@ def test_an_ambiguous_number_is_named_when_it_is_used(read):
     assert read(text, decimal=",").pl()["x"].to_list() == [1.234, 5.678]
     assert read(text, decimal=".").pl()["x"].to_list() == [1234, 5678]
     assert read(text.replace(";2", ";2,5")).pl()["x"].to_list() == [1.234, 5.678]
+    with pytest.raises(dmsql.InvalidData, match=r"'x' has '1\.234'"):
+        dmsql.scaler(read("x;y\n1.234;1\n987;2\n"), "x")
     with pytest.raises(dmsql.InvalidData, match=r"both '1,5' and '2\.5'"):
         dmsql.scaler(read("x;y\n1,5;1\n2.5;2\n"), "x")
 
@@ -91,10 +95,10 @@ def test_an_ambiguous_number_is_named_when_it_is_used(read):
     ("text", "message"),
     [
         ("", "empty"),
-        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line: 3"),
-        ("a,b,c\n1,2,3\n4,5,6,7\n6,7,8,9\n1,2,3,4\n", "Line: 3"),
-        ("a,b\n1,2\n3,4\nx,6,7,8,9\n", "Line: 4"),
-        ("a,b\nr1,x,y\nr2,z,w\n", "Line: 2"),
+        ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3"),
+        ("a,b,c\n1,2,3\n4,5,6,7\n6,7,8,9\n1,2,3,4\n", "line 3"),
+        ("a,b\n1,2\n3,4\nx,6,7,8,9\n", "line 4"),
+        ("a,b\nr1,x,y\nr2,z,w\n", "line 2"),
         ("1.5,2\n3,4\n", "Add a line of names"),
         ("a,A\n1,2\n", "two columns are called 'a'"),
     ],
@@ -108,10 +112,9 @@ def test_no_row_is_lost_silently(read, text, message):
     ("text", "columns", "rows"),
     [
         ("name,score,,\nann,1,x,y\nbo,2,z,w\n", ["name", "score", "column2", "column3"], 2),
-        ("name\nSmith, John\nDoe, Jane\n", ["name"], 2),
         ("tags\na|b\nd|e\n", ["tags"], 2),
         ('"a\nb",c\n1,2\n3,4\n', ["a\nb", "c"], 2),
-        ("Sales report,2024,\nname,x,y\na,1,2\n", ["name", "x", "y"], 1),
+        ("Sales report\nregion,2023,2024\nnorth,1,2\n", ["region", "2023", "2024"], 1),
         ("Products\nitem,aisle,floor\ntea,drinks,top\n", ["item", "aisle", "floor"], 1),
         ('"name"\n"Smith, John"\n"Doe, Jane"\n', ["name"], 2),
         ('a, b\n1, "x, y"\n2, "z"\n', ["a", "b"], 2),
@@ -120,6 +123,23 @@ def test_no_row_is_lost_silently(read, text, message):
 def test_only_a_title_is_skipped(read, text, columns, rows):
     found = read(text).pl()
     assert (found.columns, found.height) == (columns, rows)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sales report\nregion,product\nnorth,tea\n",
+        "Sales report,,\nregion,2023,2024\nnorth,1,2\nsouth,3,4\n",
+        "Sales, March 2024\nx,y\n1,2\n3,4\n",
+        "name,city,\nann,oslo,late\nbo,rome,\ncy,bern,3\n",
+        "name,,\nann,x,y\nbo,z,w\n",
+    ],
+)
+def test_a_header_in_doubt_is_an_error_that_skip_settles(read, text):
+    with pytest.raises(dmsql.InvalidData, match=r"line 1 or line 2.*skip=0\) or skip=1"):
+        read(text)
+    assert read(text, skip=1).columns == text.splitlines()[1].split(",")
+    assert read(text, skip=0, separator=";").pl().height == text.count("\n") - 1
 
 
 def test_narrow_and_short_files(read):

@@ -195,6 +195,14 @@ def test_sql_names_a_model_of_the_wrong_kind(call, bare):
         bare.sql(f"FROM dm_{call}").fetchall()
 
 
+@pytest.mark.parametrize("gap", [None, "NA"])
+def test_a_column_of_nothing_but_gaps_may_have_any_type(gap, local):
+    model, gaps = FITS["decision_tree"](TRAIN), ["amount", "joined"]
+    as_text = NEW.with_columns(pl.lit(gap, pl.String).alias(name) for name in gaps)
+    typed = NEW.with_columns(pl.lit(None, NEW.schema[name]).alias(name) for name in gaps)
+    assert_series_equal(use(model, local(as_text))["prediction"], use(model, typed)["prediction"])
+
+
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     model, path = FITS["scaler"](TRAIN), tmp_path / "m.parquet"
     path.write_text("old")

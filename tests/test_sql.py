@@ -88,6 +88,7 @@ def put(connection, name, frame):
 @pytest.mark.parametrize("fixture", ["bare", "con"])
 def test_users_names_never_collide_with_ours(request, fixture, names):
     connection, (table, *columns) = request.getfixturevalue(fixture), names
+    connection.sql(f"SET default_order = '{'DESC' if table == 'source' else 'ASC'}'")
     renamed = dict(zip(ROWS.columns, columns, strict=True))
     frame = ROWS.rename(renamed)
     texts = {key: "'" + n.replace("'", "''") + "'" for key, n in {"t": table, **renamed}.items()}
@@ -136,7 +137,7 @@ def test_a_fit_sees_all_that_its_caller_sees(con, tmp_path):
 
 
 def test_a_fault_in_a_fit_is_one_plain_message(con):
-    store(con, t=ROWS)
+    store(con, t=ROWS, m=ROWS.dm.scaler("x").to_frame())
     for call, message in [
         ("kmeans('t', ['x'], k := 0)", "k must be"),
         ("kmeans('t', ['x'])", "k must be"),
@@ -144,11 +145,19 @@ def test_a_fault_in_a_fit_is_one_plain_message(con):
         ("kmeans('nowhere', ['x'], k := 2)", "nowhere"),
         ("kmeans('t', ['x'], k := 2, scaling := 'z')", "scale := 'zscore'"),
         ("scaler('t', ['x'], method := 'z')", "'zscore', 'minmax', not 'z'"),
+        ("tree_tune('t', 'm')", "not a scaler model"),
         ("scaler('t', [])", "empty set of columns"),
     ]:
         with pytest.raises(duckdb.Error, match=message) as caught:
             con.sql(f"FROM dm_{call}").fetchall()
         assert "Python" not in str(caught.value)
+
+
+def test_an_option_may_come_from_an_outer_query(con):
+    store(con, t=ROWS)
+    sums = "SELECT n, (SELECT sum(wss) FROM dm_kmeans('t', ['x'], k := n)) FROM range(2, 4) AS r(n)"
+    expected = {k: ROWS.dm.kmeans("x", k=k).wss for k in (2, 3)}
+    assert dict(con.sql(sums).fetchall()) == pytest.approx(expected)
 
 
 def test_a_cut_names_its_column(bare):

@@ -8,7 +8,7 @@ from dmsql import syntax
 from dmsql.engines.duckdb import DuckDB
 from dmsql.syntax import Node, fill
 
-_MARKS = ["NA", "N/A", "n/a", "#N/A", "?", "NULL", "null", "NaN", "nan", "-"]
+MARKS = ["NA", "N/A", "n/a", "#N/A", "?", "NULL", "null", "NaN", "nan", "-"]
 _SPACE = "[ \u00a0\u202f']"
 _EXPONENT = r"([eE][+-]?\d+)?"
 # The first that matches a cell is its form.
@@ -25,7 +25,7 @@ _FORMS = {
     "timestamp": r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?",
     "instant": r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)? ?(Z|[+-]\d\d(:?\d\d)?)",
 }
-_BITS = {form: 1 << bit for bit, form in enumerate([*_FORMS, "text", *_MARKS])}
+_BITS = {form: 1 << bit for bit, form in enumerate([*_FORMS, "text", *MARKS])}
 _NUMBERS = {"integer", "either point", "either comma", "point", "comma", "spaced"}
 _TYPES = [
     ({"integer"}, "BIGINT"),
@@ -36,7 +36,9 @@ _TYPES = [
 ]
 
 
-def settle(engine: DuckDB, cells: str, decimal: str | None) -> tuple[str, dict[str, str]]:
+def settle(
+    engine: DuckDB, cells: str, decimal: str | None, semicolons: bool
+) -> tuple[str, dict[str, str]]:
     """From a query of text cells to a typed one, and the doubts about ambiguous columns."""
 
     def over(tree: Node, inner: str) -> str:
@@ -57,10 +59,11 @@ def settle(engine: DuckDB, cells: str, decimal: str | None) -> tuple[str, dict[s
         name: {form for form, bit in _BITS.items() if bit & (bits or 0)}
         for name, bits in zip(names, survey.row(0), strict=True)
     }
-    forms = {name: found - set(_MARKS) for name, found in seen.items()}
+    forms = {name: found - set(MARKS) for name, found in seen.items()}
     numeric = [name for name in names if forms[name] and forms[name] <= _NUMBERS]
-    marks = sorted({mark for name in numeric for mark in seen[name] if mark in _MARKS})
+    marks = sorted({mark for name in numeric for mark in seen[name] if mark in MARKS})
     signs = {form for name in numeric for form in forms[name]} & {"point", "comma"}
+    signs |= {"semicolons"} if semicolons and not signs else set()  # Which hint at decimal commas.
 
     typed, doubts = {}, {}
     for name in names:
@@ -94,7 +97,7 @@ def _form(cell: Node | None = None) -> Node:
     for form, sql_type in [("date", "DATE"), ("timestamp", "TIMESTAMP"), ("instant", "TIMESTAMP")]:
         real = fill(f"TRY_CAST(:cell AS {sql_type}) IS NOT NULL", cell=cell)
         matches[form] = syntax.all_of([matches[form], real])
-    matches |= {mark: fill(":cell = :mark", cell=cell, mark=mark) for mark in _MARKS}
+    matches |= {mark: fill(":cell = :mark", cell=cell, mark=mark) for mark in MARKS}
     branches = [(condition, _BITS[form]) for form, condition in matches.items()]
     return syntax.case([(fill(":cell IS NULL", cell=cell), 0), *branches], _BITS["text"])
 
@@ -110,7 +113,7 @@ def _decimal_sign(forms: set[str], in_file: set[str], given: str | None) -> str 
         return given
     if "either comma" in forms:
         return "," if in_file == {"comma"} and "either point" not in forms else None
-    return None if "either point" in forms and "comma" in in_file else "."
+    return None if "either point" in forms and in_file & {"comma", "semicolons"} else "."
 
 
 def _number(cell: Node, sign: str, plain: bool) -> Node:

@@ -68,6 +68,8 @@ class Dialect:
 
     def rewrite(self, node: Node) -> Node | None:
         """What replaces a node that sqlglot would get wrong for this engine."""
+        if isinstance(node, exp.Ordered) and node.args.get("desc") is None:
+            node.set("desc", False)  # Said aloud, because a session can reverse the default.
         if isinstance(node, exp.Literal) and "\0" in node.name:  # It would end the statement.
             pieces = (self.text(exp.Literal.string(piece)) for piece in node.name.split("\0"))
             return verbatim(f"({' || chr(0) || '.join(pieces)})")

@@ -1,29 +1,23 @@
 """Files that dmsql opens itself, as DuckDB queries."""
 
-import codecs
 import csv
 import glob
-import io
-import itertools
 import os
 import re
-import shutil
-import tempfile
-from functools import cache
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-import pyarrow as pa
-
-from dmsql import arguments
-from dmsql.engines import cells, header
+from dmsql.engines import cells, delimited
+from dmsql.engines.delimited import TextOptions
 from dmsql.engines.duckdb import DuckDB
+from dmsql.engines.header import Layout
 from dmsql.errors import EngineError, InvalidArgument, InvalidData
 
 _SUFFIX = re.compile(r"\.(parquet|pq|json|jsonl|ndjson|csv|tsv|txt)(\.gz|\.zst)?\Z", re.IGNORECASE)
 _READERS = {"parquet": "read_parquet", "pq": "read_parquet"} | dict.fromkeys(
     ["json", "jsonl", "ndjson"], "read_json"
 )
-_HEAD = 50  # The lines in which to look for the header.
 
 
 def is_path(name: str | os.PathLike[str]) -> bool:
@@ -31,20 +25,23 @@ def is_path(name: str | os.PathLike[str]) -> bool:
 
 
 def read(
-    engine: DuckDB, path: str | os.PathLike[str], encoding: str, decimal: str | None
+    engine: DuckDB, path: str | os.PathLike[str], options: TextOptions
 ) -> tuple[str, dict[str, str]]:
     """The query for a file or glob, and the reason why each ambiguous column cannot be used."""
-    arguments.one_of("decimal", decimal, (None, ".", ","))
     files = _matches(engine, path)
     suffix = _SUFFIX.search(os.fspath(path))
     if suffix and (reader := _READERS.get(suffix[1].lower())):
         listed = ", ".join(_pattern(engine, file) for file in files)
         return f"SELECT * FROM {reader}([{listed}], union_by_name = true)", {}
     try:
-        return cells.settle(engine, _text_cells(engine, files, encoding), decimal)
-    except (EngineError, InvalidData, UnicodeError, OSError, csv.Error) as error:
-        reason = _reason(error, encoding)
-        raise InvalidData(f"Cannot read {os.fspath(path)!r}: {reason}") from error
+        return _read_text(engine, files, options)
+    except UnicodeError as error:
+        raise InvalidData(
+            f"Cannot read {os.fspath(path)!r}: it is not {options.encoding} text. Save it as "
+            'UTF-8, or name its encoding, as in dmsql.table(path, encoding="cp1252") or "utf-16".'
+        ) from error
+    except (EngineError, InvalidData, OSError, csv.Error) as error:
+        raise InvalidData(f"Cannot read {os.fspath(path)!r}: {error}") from error
 
 
 def _matches(engine: DuckDB, path: str | os.PathLike[str]) -> list[str]:
@@ -66,54 +63,26 @@ def _pattern(engine: DuckDB, file: str) -> str:
     return engine.dialect.constant(file if "://" in file else glob.escape(os.path.abspath(file)))
 
 
-def _text_cells(engine: DuckDB, files: list[str], encoding: str) -> str:
-    queries, first_names = [], None
-    for file in (_in_utf8(file, encoding) for file in files):
-        with _text(file, "utf-8-sig") as lines:
-            layout = header.find(list(itertools.islice(lines, _HEAD)))
-        names = {name.lower() for name in layout.names}
-        if odd := names ^ (first_names := first_names or names):
-            raise InvalidData(f"some of its files lack the column {min(odd)!r}.")
-        types = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(len(names)))
-        named = (f"c{n} AS {engine.dialect.quote(name)}" for n, name in enumerate(layout.names))
-        queries.append(
-            f"SELECT {', '.join(named)} FROM read_csv({_pattern(engine, file)}, "
-            f"auto_detect = false, header = true, skip = {layout.skip}, "
-            f"delim = '{layout.delimiter}', quote = '\"', escape = '\"', columns = {{{types}}})"
+def _read_text(
+    engine: DuckDB, files: list[str], options: TextOptions
+) -> tuple[str, dict[str, str]]:
+    layouts = {file: delimited.layout_of(file, options) for file in files}
+    names = [set(map(str.lower, layout.names)) for layout in layouts.values()]
+    if odd := set.union(*names) - set.intersection(*names):
+        raise InvalidData(f"some of its files lack the column {min(odd)!r}.")
+
+    def settle(parts: Iterable[tuple[str, Layout]]) -> tuple[str, dict[str, str]]:
+        queries = (
+            delimited.query(_pattern(engine, file), it, list(map(engine.dialect.quote, it.names)))
+            for file, it in parts
         )
-    return " UNION ALL BY NAME ".join(queries)
-
-
-def _text(file: str, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(pa.input_stream(file), encoding, newline="")
-
-
-def _in_utf8(file: str, encoding: str) -> str:
-    """The file, or a temporary copy of it: DuckDB lacks most encodings, Windows' among them."""
-    try:
-        if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
-            return file
-    except (LookupError, TypeError) as error:
-        raise InvalidArgument(
-            f'encoding must be one such as "cp1252", not {encoding!r}.'
-        ) from error
-    handle, copy = tempfile.mkstemp(".csv", dir=_scratch().name)
-    with open(handle, "w", encoding="utf-8", newline="") as target, _text(file, encoding) as text:
-        shutil.copyfileobj(text, target)
-    return copy
-
-
-@cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="dmsql-")
-
-
-def _reason(error: Exception, encoding: str) -> str:
-    if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
-        return (
-            f"it is not {encoding} text. Save it as UTF-8, or name its encoding, as in "
-            'dmsql.table(path, encoding="cp1252") or encoding="utf-16".'
+        semicolons = layouts[files[0]].separator == ";"
+        return cells.settle(
+            engine, " UNION ALL BY NAME ".join(queries), options.decimal, semicolons
         )
-    if "invalid state" in str(error):
-        return "it mixes kinds of line ending, or has a stray quote. Save it again as CSV."
-    return re.split(r"\n+Possible", str(error))[0]
+
+    # DuckDB reads a tidy file in place. It lacks most encodings, and refuses a line of spaces.
+    if options.is_utf8:
+        with suppress(EngineError):
+            return settle(layouts.items())
+    return settle(delimited.tidied(file, layout, options) for file, layout in layouts.items())

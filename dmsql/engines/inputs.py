@@ -9,6 +9,7 @@ import polars as pl
 
 from dmsql import arguments
 from dmsql.engines import files
+from dmsql.engines.delimited import TextOptions
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.duckdb import BASE, Connection, DuckDB, Relation
 from dmsql.engines.engine import LOCAL_MEMORY, WAREHOUSE_MEMORY, Engine
@@ -55,12 +56,14 @@ def table(
     memory: int | str | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    separator: str | None = None,
+    skip: int | None = None,
 ) -> Table:
     """A table or view on a connection, or a path, frame or relation, with a memory budget.
 
     `con` is a DuckDB connection, a PostgreSQL connection from ADBC, or a SparkSession. `memory`
-    caps the rows that a driver holds in Python. `encoding` and `decimal` ("." or ",") are for
-    text files.
+    caps the rows that a driver holds in Python. The rest are for text files: `decimal` is "." or
+    ",", and `skip` counts the lines above the header.
     """
     engine = _engine(con)
     origin = _origin(engine, con, memory)
@@ -78,7 +81,7 @@ def table(
     if con is None or files.is_path(name):
         if not isinstance(engine, DuckDB):
             raise InvalidArgument(f"Only DuckDB opens files. Load {str(name)!r} into a table.")
-        sql, doubts = files.read(engine, name, encoding, decimal)
+        sql, doubts = files.read(engine, name, TextOptions(encoding, decimal, separator, skip))
         return Table(SqlSource(engine, sql, replace(origin, doubts=doubts)))
     return Table(_named(engine, str(name), origin))
 

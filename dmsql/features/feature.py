@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from dmsql import syntax
+from dmsql.engines.cells import MARKS
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData
 from dmsql.expr.operands import is_text
@@ -69,6 +70,8 @@ class Feature:
         name = self.name if source is None else source.column(self.name, "features")
         kind = self.type if source is None else self._type_in(source, name)
         x = syntax.column(name)
+        if kind is None:
+            kind, x = "number", fill("CASE WHEN :x IS NULL THEN :nan END", x=x, nan=math.nan)
         if self.is_category:
             if kind == "number":
                 return fill(_CODE_AS_TEXT, x=fill("__dm_number(:x)", x=x), largest=1e18)
@@ -125,7 +128,8 @@ class Feature:
             return moment.replace(tzinfo=datetime.UTC)
         return moment.date() if self.type == "date" and value == math.floor(value) else moment
 
-    def _type_in(self, source: Source, name: str) -> str:
+    def _type_in(self, source: Source, name: str) -> str | None:
+        """None for a column of nothing but gaps, which a reader may have given any type."""
         kind, dtype = _type_of(source, name), source.schema[name]
         if self.is_category:
             fits = "text" in (kind, self.type) or {kind, self.type} <= {"number", "integer"}
@@ -133,6 +137,9 @@ class Feature:
         else:
             fits = kind != "text" and (kind in TEMPORAL) == (self.type in TEMPORAL)
         if not fits and dtype != pl.Null:
+            text = fill("CAST(:x AS VARCHAR)", x=syntax.column(name))
+            if not source.filter(fill(":x NOT IN (:marks)", x=text, marks=MARKS)).count():
+                return None
             raise InvalidData(
                 f"The feature {name!r} is {dtype} here, but was {self.type} in training. "
                 "Cast it to the same type."

@@ -72,7 +72,7 @@ class Entry:
             last = f""", __dm_beside AS (
                 SELECT __dm_rows.* EXCLUDE ({ROW}), {columns}
                 FROM __dm_source_rows AS __dm_rows RIGHT JOIN __dm_answer USING ({ROW})
-                ORDER BY {ROW})
+                ORDER BY {ROW} ASC)
             FROM __dm_added(source, '__dm_beside', {self.appends})"""
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
@@ -93,16 +93,10 @@ class Entry:
         """The scalar function. It is kept for good: DuckDB may outlive the connection's copy."""
 
         def serve(options: Any, *tables: Any) -> Any:
-            fault, answer = None, pl.DataFrame(schema=self._sent)
-            try:
-                given = {name: _plain(value) for name, value in options[0].as_py().items()}
-                given |= zip(self.tables, map(_frame, tables), strict=True)
-                answer = self._call(given)
-            except Error as error:
-                fault = str(error)
-            cells = answer.rechunk().to_struct().to_arrow(compat_level=pl.CompatLevel.oldest())
-            rows = pa.LargeListArray.from_arrays([0, len(cells)], cells)
-            return pa.StructArray.from_arrays([pa.array([fault], "str"), rows], ["fault", "answer"])
+            calls = range(len(options))  # Several, if an option comes from an outer query's rows.
+            return pa.concat_arrays(
+                [self._answer(options[n].as_py(), [t.slice(n, 1) for t in tables]) for n in calls]
+            )
 
         return serve
 
@@ -134,6 +128,18 @@ class Entry:
         value, kind = f"__dm_cells.{_quoted(name)}", self.result[name]
         value = f"cast_to_type({value}, {kind.sql})" if isinstance(kind, Like) else value
         return f"{value} AS {_quoted(alias)}"
+
+    def _answer(self, options: Mapping[str, Any], tables: Sequence[Any]) -> Any:
+        fault, answer = None, pl.DataFrame(schema=self._sent)
+        try:
+            given = {name: _plain(value) for name, value in options.items()}
+            given |= zip(self.tables, map(_frame, tables), strict=True)
+            answer = self._call(given)
+        except Error as error:
+            fault = str(error)
+        cells = answer.rechunk().to_struct().to_arrow(compat_level=pl.CompatLevel.oldest())
+        rows = pa.LargeListArray.from_arrays([0, len(cells)], cells)
+        return pa.StructArray.from_arrays([pa.array([fault], "str"), rows], ["fault", "answer"])
 
     def _call(self, given: Mapping[str, Any]) -> pl.DataFrame:
         own_names = inspect.signature(self.function).parameters
