@@ -5,16 +5,23 @@
 -- Every sort names its direction, because a session can reverse the default.
 
 -- A name with dots or quotes around it is read as SQL would read it, and any other letter for letter.
-CREATE OR REPLACE MACRO __dm_table(source) AS TABLE
-    FROM query_table(CASE
+--
+-- Each public macro opens the user's tables itself, as the CTEs __dm_given_..., and passes on those
+-- names. DuckDB takes a macro that reaches itself through a view for endless recursion, so a shared
+-- macro that opened a user's view would fail whenever that view called another of ours.
+CREATE OR REPLACE MACRO __dm_table_name(source) AS
+    CASE
         WHEN source IS NULL THEN error('The name of a table cannot be NULL.')
         WHEN contains(source, '.') OR starts_with(source, '"') THEN source
         ELSE '"' || replace(source, '"', '""') || '"'
-    END);
+    END;
 
--- The table, unless there is a fault to report. This check fires even if no row is ever read.
+-- The name, unless there is a fault to report. As a table's name, it is checked even if no row is read.
+CREATE OR REPLACE MACRO __dm_unless(fault, source) AS
+    CASE WHEN fault IS NULL THEN source ELSE error(fault) END;
+
 CREATE OR REPLACE MACRO __dm_table_unless(source, fault) AS TABLE
-    FROM __dm_table(CASE WHEN fault IS NULL THEN source ELSE error(fault) END);
+    FROM query_table(__dm_unless(fault, source));
 
 -- One name, a list of them or NULL, as a list.
 CREATE OR REPLACE MACRO __dm_names
@@ -24,7 +31,7 @@ CREATE OR REPLACE MACRO __dm_names
 -- One row, with the table's column names as a list.
 CREATE OR REPLACE MACRO __dm_column_names(source) AS TABLE
     SELECT list(__dm_described.column_name) AS __dm_names
-    FROM (DESCRIBE FROM __dm_table(source)) AS __dm_described;
+    FROM (DESCRIBE FROM query_table(source)) AS __dm_described;
 
 CREATE OR REPLACE MACRO __dm_nothing(x) AS
     NULL;
@@ -32,7 +39,7 @@ CREATE OR REPLACE MACRO __dm_nothing(x) AS
 -- Columns replaced in place, types and all. `marked` has the new columns and then the old ones,
 -- each with __dm after its name: DuckDB renames the second of a pair, so the pattern skips it.
 CREATE OR REPLACE MACRO __dm_replaced(source, marked) AS TABLE
-    SELECT __dm_nothing(COLUMNS(*)) FROM __dm_table(source) WHERE false
+    SELECT __dm_nothing(COLUMNS(*)) FROM query_table(source) WHERE false
     UNION ALL BY NAME
     SELECT COLUMNS('(?s)^(.*)__dm$') AS '\1' FROM query_table(marked);
 
@@ -50,5 +57,5 @@ CREATE OR REPLACE MACRO __dm_added(source, "rows", names) AS TABLE
         SELECT CASE WHEN count(*) = 0 THEN true ELSE error(concat(
             'The table already has a column ''', min(__dm_described.column_name), '''. Rename it, or pass name := with another.'))
         END
-        FROM (DESCRIBE FROM __dm_table(source)) AS __dm_described
+        FROM (DESCRIBE FROM query_table(source)) AS __dm_described
         WHERE list_contains(list_transform(names, lambda __dm_name: lower(__dm_name)), lower(__dm_described.column_name)));

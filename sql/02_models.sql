@@ -3,7 +3,7 @@
 -- The rows of a whole model of one of these kinds. Anything else is an error, an empty table too.
 CREATE OR REPLACE MACRO __dm_model(model, kinds) AS TABLE
     WITH __dm_stored AS MATERIALIZED (
-        FROM __dm_table(model)
+        FROM query_table(model)
         UNION ALL BY NAME  -- So that a table which is no model gets as far as its error.
         SELECT 0 AS format, '' AS "model", '' AS part, 0 AS position, 0 AS "rows", '' AS feature, '' AS type,
             [''] AS categories, 0e0 AS center, 0e0 AS scale, 0e0 AS fill, '' AS fill_category
@@ -11,21 +11,20 @@ CREATE OR REPLACE MACRO __dm_model(model, kinds) AS TABLE
     __dm_verdict AS (
         SELECT CASE
             WHEN count(*) = 0
-                THEN error(concat('The model ''', model, ''' is damaged: it has no rows.'))
+                THEN error('The model is damaged: it has no rows.')
             WHEN count(__dm_stored.format) = 0
-                THEN error(concat('The table ''', model, ''' is not a dmsql model: it has no format.'))
+                THEN error('This is not a dmsql model: it has no format. Is the model the right argument?')
             WHEN max(__dm_stored.format) > 1
-                THEN error(concat('The model ''', model, ''' has format ', max(__dm_stored.format),
+                THEN error(concat('The model has format ', max(__dm_stored.format),
                     ', and these macros read up to 1. Upgrade dmsql to use it.'))
             WHEN count(DISTINCT __dm_stored.model) > 1 OR count(__dm_stored."rows") > 1
-                THEN error(concat('The model ''', model, ''' is damaged: it mixes rows of several models.'))
+                THEN error('The model is damaged: it mixes rows of several models.')
             WHEN NOT list_contains(kinds, min(__dm_stored.model))
-                THEN error(concat('This needs a ', array_to_string(kinds, ' or '), ' model, but ''',
-                    model, ''' is a ', min(__dm_stored.model), ' model.'))
+                THEN error(concat('This needs a ', array_to_string(kinds, ' or '), ' model, not a ', min(__dm_stored.model), ' model.'))
             WHEN count(*) IS DISTINCT FROM max(__dm_stored."rows")
                 OR count(*) <> count(DISTINCT (__dm_stored.part, __dm_stored.position))
                 OR count(*) <> count(CASE WHEN __dm_stored.format = 1 AND __dm_stored.position > 0 THEN __dm_stored.model END)
-                THEN error(concat('The model ''', model, ''' is damaged: a row is missing or repeated.'))
+                THEN error('The model is damaged: a row is missing or repeated.')
             ELSE true
         END AS __dm_whole
         FROM __dm_stored)
@@ -40,7 +39,7 @@ CREATE OR REPLACE MACRO __dm_features(source, checked_model) AS TABLE
         SELECT
             list(lower(__dm_described.column_name)) AS __dm_names,
             list(__dm_described.column_type) AS __dm_types
-        FROM (DESCRIBE FROM __dm_table(source)) AS __dm_described),
+        FROM (DESCRIBE FROM query_table(source)) AS __dm_described),
     __dm_found AS (
         SELECT
             __dm_part.*,
@@ -55,7 +54,7 @@ CREATE OR REPLACE MACRO __dm_features(source, checked_model) AS TABLE
         WHEN __dm_found.feature IS NULL OR NOT coalesce(__dm_found.scale > 0 AND isfinite(__dm_found.center + __dm_found.scale), false)
             THEN error(concat('The model is damaged: the feature ''', __dm_found.feature, ''' is incomplete.'))
         WHEN __dm_column IS NULL
-            THEN error(concat('The table ''', source, ''' has no column ''', __dm_found.feature, ''', which the model needs.'))
+            THEN error(concat('The table has no column ''', __dm_found.feature, ''', which the model needs.'))
         WHEN __dm_type = __dm_found.type OR contains(__dm_sql_type, 'NULL') THEN true
         WHEN __dm_found.categories IS NOT NULL AND __dm_type NOT LIKE 'timestamp%'
             AND ('text' IN (__dm_type, __dm_found.type) OR list_has_all(['number', 'integer'], [__dm_type, __dm_found.type])) THEN true

@@ -27,9 +27,9 @@ CREATE OR REPLACE MACRO __dm_conviction(count_xy, count_x, count_y, baskets) AS
             __dm_product(baskets, count_x - count_xy))
     END;
 
--- On the list as it comes, list_has_all misreads items that Arrow holds as a dictionary.
+-- On lists as they come, list_has_all misreads items that Arrow holds as a dictionary.
 CREATE OR REPLACE MACRO __dm_holds(items, x) AS
-    list_has_all(list_distinct(items), x);
+    list_has_all(list_distinct(items), list_distinct(x));
 
 CREATE OR REPLACE MACRO __dm_count_both(items, x, y) AS
     count(CASE WHEN __dm_holds(items, x) AND __dm_holds(items, y) THEN 1 END);

@@ -1,8 +1,9 @@
 -- Scaling and filling whole tables.
 
 CREATE OR REPLACE MACRO dm_normalize(source, "columns", method := 'zscore') AS TABLE
-    WITH __dm_rows AS (
-        FROM __dm_table_unless(source, CASE WHEN NOT coalesce(method IN ('zscore', 'minmax'), false)
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_rows AS (
+        FROM __dm_table_unless('__dm_given_source', CASE WHEN NOT coalesce(method IN ('zscore', 'minmax'), false)
             THEN concat('method must be one of ''zscore'', ''minmax'', not ''', method, '''.') END)),
     __dm_read AS (
         SELECT
@@ -17,7 +18,7 @@ CREATE OR REPLACE MACRO dm_normalize(source, "columns", method := 'zscore') AS T
             END AS '\1__dm',
             COLUMNS('(?s)^(.*)__dm_old$') AS '\1__dm'
         FROM __dm_read)
-    FROM __dm_replaced(source, '__dm_marked');
+    FROM __dm_replaced('__dm_given_source', '__dm_marked');
 COMMENT ON MACRO TABLE dm_normalize IS 'The rows, with the columns replaced by their z-scores or min-max values. Example: FROM dm_normalize(''customers'', [''age'', ''income''], method := ''minmax'')';
 
 -- A column's new value, as text that casts exactly to whatever type the model gives it.
@@ -31,8 +32,10 @@ CREATE OR REPLACE MACRO __dm_transformed(x, f) AS
     END;
 
 CREATE OR REPLACE MACRO dm_transform(source, model) AS TABLE
-    WITH __dm_checked AS MATERIALIZED (
-        FROM __dm_model(model, ['scaler', 'imputer'])
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_given_model AS NOT MATERIALIZED (FROM query_table(__dm_table_name(model))),
+    __dm_checked AS MATERIALIZED (
+        FROM __dm_model('__dm_given_model', ['scaler', 'imputer'])
         UNION ALL BY NAME  -- So that a model of another kind gets as far as its error.
         SELECT {'__dm_spare': 0} AS outputs WHERE false),
     __dm_plan AS (
@@ -48,14 +51,14 @@ CREATE OR REPLACE MACRO dm_transform(source, model) AS TABLE
                 WHEN __dm_f.type = 'boolean' THEN CAST(__dm_f.fill = 1 AS VARCHAR)
                 ELSE TRY(make_timestamp(CAST(__dm_f.fill * 86400000000 AS BIGINT))) || '+00'
             END})) AS __dm_by_name
-        FROM __dm_features(source, '__dm_checked') AS __dm_f),
+        FROM __dm_features('__dm_given_source', '__dm_checked') AS __dm_f),
     __dm_read AS (
         SELECT
             __dm_transformed(
                 COLUMNS(__dm_rows.*), __dm_plan.__dm_by_name[lower(alias(COLUMNS(__dm_rows.*)))]),
             0 AS __dm_spare,
             struct_pack(UNPACK(COLUMNS(__dm_rows.*))) AS __dm_old
-        FROM __dm_table(source) AS __dm_rows, __dm_plan),
+        FROM __dm_given_source AS __dm_rows, __dm_plan),
     __dm_packed AS (
         SELECT struct_pack(UNPACK(COLUMNS(* EXCLUDE (__dm_old)))) AS __dm_new, __dm_old FROM __dm_read),
     __dm_typed AS (
@@ -65,7 +68,7 @@ CREATE OR REPLACE MACRO dm_transform(source, model) AS TABLE
         FROM __dm_packed),
     __dm_marked AS (
         SELECT COLUMNS(* EXCLUDE (__dm_spare, __dm_old)) AS '\0__dm', COLUMNS(__dm_old.*) AS '\0__dm' FROM __dm_typed)
-    FROM __dm_replaced(source, '__dm_marked');
+    FROM __dm_replaced('__dm_given_source', '__dm_marked');
 COMMENT ON MACRO TABLE dm_transform IS 'The rows, with the columns of a scaler or an imputer replaced. Example: FROM dm_transform(''new_customers'', ''my_scaler'')';
 
 -- NULL, of the type that an imputer gives a column.

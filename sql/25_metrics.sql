@@ -17,7 +17,7 @@ CREATE OR REPLACE MACRO __dm_label_order(x) AS
 -- Each pair of classes that occurs, and its count. The union gives both sides one type.
 CREATE OR REPLACE MACRO __dm_pair_counts(source, actual, predicted) AS TABLE
     WITH __dm_pairs AS (
-        SELECT COLUMNS([actual]) AS __dm_a, COLUMNS([predicted]) AS __dm_p FROM __dm_table(source)),
+        SELECT COLUMNS([actual]) AS __dm_a, COLUMNS([predicted]) AS __dm_p FROM query_table(source)),
     __dm_cells AS MATERIALIZED (
         SELECT __dm_class(__dm_a, actual) AS __dm_actual, __dm_class(__dm_p, predicted) AS __dm_predicted, count(*) AS __dm_n
         FROM __dm_pairs
@@ -40,7 +40,8 @@ CREATE OR REPLACE MACRO __dm_pair_counts(source, actual, predicted) AS TABLE
     END;
 
 CREATE OR REPLACE MACRO dm_confusion_matrix(source, actual, predicted) AS TABLE
-    WITH __dm_counts AS MATERIALIZED (FROM __dm_pair_counts(source, actual, predicted)),
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_counts AS MATERIALIZED (FROM __dm_pair_counts('__dm_given_source', actual, predicted)),
     __dm_classes AS (SELECT __dm_actual AS __dm_c FROM __dm_counts UNION SELECT __dm_predicted FROM __dm_counts)
     SELECT __dm_row.__dm_c AS actual, __dm_column.__dm_c AS predicted, coalesce(__dm_n, 0) AS count
     FROM __dm_classes AS __dm_row
@@ -50,7 +51,8 @@ CREATE OR REPLACE MACRO dm_confusion_matrix(source, actual, predicted) AS TABLE
 COMMENT ON MACRO TABLE dm_confusion_matrix IS 'The number of rows for each pair of classes, zero cells included. Example: FROM dm_confusion_matrix(''scored'', ''species'', ''prediction'')';
 
 CREATE OR REPLACE MACRO dm_classification_metrics(source, actual, predicted) AS TABLE
-    WITH __dm_counts AS MATERIALIZED (FROM __dm_pair_counts(source, actual, predicted)),
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_counts AS MATERIALIZED (FROM __dm_pair_counts('__dm_given_source', actual, predicted)),
     __dm_sides AS (
         SELECT __dm_actual AS __dm_c, __dm_n, 0 AS __dm_called, if(__dm_actual = __dm_predicted, __dm_n, 0) AS __dm_hit
         FROM __dm_counts
@@ -88,9 +90,10 @@ CREATE OR REPLACE MACRO __dm_squarable(x, name) AS
     END;
 
 CREATE OR REPLACE MACRO dm_regression_metrics(source, actual, predicted) AS TABLE
-    WITH __dm_amounts AS (
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_amounts AS (
         SELECT __dm_amount(COLUMNS([actual]), actual) AS __dm_x, __dm_amount(COLUMNS([predicted]), predicted) AS __dm_y
-        FROM __dm_table(source)),
+        FROM __dm_given_source),
     __dm_pairs AS NOT MATERIALIZED (
         SELECT __dm_squarable(__dm_x, actual) AS __dm_a, __dm_squarable(__dm_y, predicted) AS __dm_p FROM __dm_amounts),
     -- Unlike dm_r2, this holds no values. Taken from one of them, the variance keeps its digits.
@@ -116,9 +119,10 @@ CREATE OR REPLACE MACRO __dm_is_class(x, class) AS
     END;
 
 CREATE OR REPLACE MACRO dm_cutoff_curve(source, actual, probability, positive) AS TABLE
-    WITH __dm_pairs AS (
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_pairs AS (
         SELECT COLUMNS([actual]) AS __dm_a, __dm_amount(COLUMNS([probability]), probability) AS __dm_p
-        FROM __dm_table(source)),
+        FROM __dm_given_source),
     __dm_groups AS MATERIALIZED (
         SELECT __dm_p, count(*) AS __dm_n, count(*) FILTER (__dm_is_class(__dm_a, positive)) AS __dm_yes
         FROM __dm_pairs

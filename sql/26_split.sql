@@ -95,9 +95,10 @@ CREATE OR REPLACE MACRO __dm_split_fault(shares, seed) AS
     END;
 
 CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stratify := NULL, seed := 0) AS TABLE
-    WITH __dm_numbered AS (
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_numbered AS (
         SELECT *, row_number() OVER () AS __dm_row, 0 AS __dm_all
-        FROM __dm_table_unless(source, __dm_split_fault(shares, seed))),
+        FROM __dm_table_unless('__dm_given_source', __dm_split_fault(shares, seed))),
     __dm_keyed AS (
         SELECT
             *,
@@ -112,7 +113,7 @@ CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stra
         QUALIFY CASE
             WHEN count(*) OVER () > 1000
                 THEN error(concat('stratify: ''', stratify, ''' has more than 1,000 different values. Group them first.'))
-            WHEN (SELECT list_contains(list_transform(__dm_names, lambda __dm_name: lower(__dm_name)), 'part') FROM __dm_column_names(source))
+            WHEN (SELECT list_contains(list_transform(__dm_names, lambda __dm_name: lower(__dm_name)), 'part') FROM __dm_column_names('__dm_given_source'))
                 THEN error('The table already has a column ''part''. Rename it first.')
             ELSE true
         END),

@@ -14,8 +14,9 @@ CREATE OR REPLACE MACRO __dm_fences(x, method, threshold) AS
     END;
 
 CREATE OR REPLACE MACRO dm_remove_outliers(source, "columns", method := 'iqr', threshold := NULL) AS TABLE
-    WITH __dm_rows AS NOT MATERIALIZED (
-        FROM __dm_table_unless(source, CASE
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_rows AS NOT MATERIALIZED (
+        FROM __dm_table_unless('__dm_given_source', CASE
             WHEN NOT coalesce(method IN ('iqr', 'zscore'), false)
                 THEN concat('method must be one of ''iqr'', ''zscore'', not ''', method, '''.')
             WHEN NOT (threshold >= 0 AND isfinite(CAST(threshold AS DOUBLE)))

@@ -10,7 +10,7 @@ CREATE OR REPLACE MACRO __dm_basket_rows(source, basket, item) AS TABLE
         SELECT
             COLUMNS([coalesce(basket, '__dm_place')]) AS __dm_basket,
             COLUMNS([item]) AS __dm_items
-        FROM (SELECT *, row_number() OVER () AS __dm_place FROM __dm_table(source)) AS __dm_numbered
+        FROM (SELECT *, row_number() OVER () AS __dm_place FROM query_table(source)) AS __dm_numbered
     )
     SELECT
         CASE
@@ -134,7 +134,8 @@ CREATE OR REPLACE MACRO dm_read_baskets(path, separator := ',') AS TABLE
 COMMENT ON MACRO TABLE dm_read_baskets IS 'A file with one basket a line, as rows of basket and item. Example: FROM dm_read_baskets(''till.csv'', separator := '';'')';
 
 CREATE OR REPLACE MACRO dm_baskets(source, columns, id := NULL) AS TABLE
-    WITH __dm_rows AS (
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_rows AS (
         SELECT
             COLUMNS([coalesce(id, '__dm_place')]) AS basket,
             __dm_numbered.__dm_place AS place,
@@ -144,7 +145,7 @@ CREATE OR REPLACE MACRO dm_baskets(source, columns, id := NULL) AS TABLE
                 'number': CASE WHEN regexp_matches(typeof(COLUMNS(columns)), '^(BOOLEAN|FLOAT|DOUBLE|DECIMAL.*|\w*INT|U?INTEGER)$')
                     THEN TRY_CAST(COLUMNS(columns) AS DOUBLE) END
             })) AS cells
-        FROM (SELECT *, row_number() OVER () AS __dm_place FROM __dm_table(source)) AS __dm_numbered
+        FROM (SELECT *, row_number() OVER () AS __dm_place FROM __dm_given_source) AS __dm_numbered
     ),
     __dm_cells AS (
         SELECT __dm_row.basket, __dm_row.place, unnest(__dm_row.cells, recursive := true)

@@ -11,9 +11,6 @@ CREATE OR REPLACE MACRO __dm_share_problem(name, value) AS
             || CASE WHEN value > 1 AND value <= 100 THEN ' For ' || value || '%, write ' || value / 100 || '.' ELSE '' END
     END;
 
-CREATE OR REPLACE MACRO __dm_unless(problem, source) AS
-    CASE WHEN problem IS NULL THEN source ELSE error(problem) END;
-
 CREATE OR REPLACE MACRO __dm_too_many(what, most) AS
     error('These settings give more than ' || format('{:,}', CAST(most AS BIGINT)) || ' ' || what
         || '. Raise min_support or min_count, or set max_size.');
@@ -159,7 +156,8 @@ CREATE OR REPLACE MACRO __dm_apriori(source, basket, item, min_support, min_coun
 CREATE OR REPLACE MACRO dm_frequent_itemsets(
     source, basket, item, min_support := 0.01, min_count := NULL, max_size := NULL, max_results := 10000000
 ) AS TABLE
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source)))
     SELECT __dm_set.itemset, __dm_set.count, __dm_support(__dm_set.count, __dm_set.baskets) AS support
-    FROM __dm_apriori(source, basket, item, min_support, min_count, max_size, max_results) AS __dm_set
+    FROM __dm_apriori('__dm_given_source', basket, item, min_support, min_count, max_size, max_results) AS __dm_set
     ORDER BY __dm_set.count DESC, __dm_set.itemset ASC;
 COMMENT ON MACRO TABLE dm_frequent_itemsets IS 'The sets of items that at least min_support of the baskets hold, commonest first. Example: FROM dm_frequent_itemsets(''sales'', ''basket'', ''item'', min_support := 0.01)';

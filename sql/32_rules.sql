@@ -4,13 +4,14 @@ CREATE OR REPLACE MACRO dm_association_rules(
     source, basket, item, min_support := 0.01, min_count := NULL, min_confidence := 0.5,
     min_lift := NULL, max_size := NULL, max_consequent := NULL, max_results := 10000000
 ) AS TABLE
-    WITH RECURSIVE __dm_sets AS MATERIALIZED (
+    WITH RECURSIVE __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_sets AS MATERIALIZED (
         FROM __dm_apriori(
             __dm_unless(coalesce(
                 __dm_share_problem('min_confidence', min_confidence),
                 CASE WHEN min_lift < 0 THEN 'min_lift must be a number of 0 or more, not ' || min_lift || '.' END,
                 __dm_whole_problem('max_consequent', max_consequent),
-                __dm_whole_problem('max_results', coalesce(max_results, 0))), source),
+                __dm_whole_problem('max_results', coalesce(max_results, 0))), '__dm_given_source'),
             basket, item, min_support, min_count, max_size, greatest(max_results, 10000000))
     ),
     -- Moving an item to the consequent never raises the confidence, so only confident rules grow.
@@ -93,8 +94,9 @@ CREATE OR REPLACE MACRO __dm_sentence(antecedent, consequent, confidence, lift) 
         END || ' in an average basket.';
 
 CREATE OR REPLACE MACRO dm_explain(rules) AS TABLE
+    WITH __dm_given_rules AS NOT MATERIALIZED (FROM query_table(__dm_table_name(rules)))
     SELECT
         COLUMNS(lambda __dm_name: lower(__dm_name) <> 'sentence'),
         __dm_sentence(__dm_rule.antecedent, __dm_rule.consequent, __dm_rule.confidence, __dm_rule.lift) AS sentence
-    FROM __dm_table(rules) AS __dm_rule;
+    FROM __dm_given_rules AS __dm_rule;
 COMMENT ON MACRO TABLE dm_explain IS 'The rules, each with a sentence that says it in plain words. Example: SELECT sentence FROM dm_explain(''rules'')';

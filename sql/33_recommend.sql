@@ -2,8 +2,10 @@
 -- meets only the rules that it nearly satisfies.
 
 CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TABLE
-    WITH RECURSIVE __dm_rows AS MATERIALIZED (
-        FROM __dm_basket_rows(__dm_unless(__dm_whole_problem('n', coalesce(n, 0)), source), basket, item)
+    WITH RECURSIVE __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_given_rules AS NOT MATERIALIZED (FROM query_table(__dm_table_name(rules))),
+    __dm_rows AS MATERIALIZED (
+        FROM __dm_basket_rows(__dm_unless(__dm_whole_problem('n', coalesce(n, 0)), '__dm_given_source'), basket, item)
     ),
     __dm_rules AS MATERIALIZED (
         SELECT
@@ -11,7 +13,7 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
             unnest(__dm_rule.consequent) AS __dm_item,
             CAST(__dm_rule.confidence AS DOUBLE) AS confidence,
             CAST(__dm_rule.lift AS DOUBLE) AS lift
-        FROM __dm_table(rules) AS __dm_rule
+        FROM __dm_given_rules AS __dm_rule
     ),
     __dm_codes AS MATERIALIZED (
         SELECT __dm_used.__dm_item, CAST(row_number() OVER (ORDER BY __dm_used.__dm_item ASC) AS INTEGER) AS code

@@ -52,9 +52,10 @@ CREATE OR REPLACE MACRO dm_distance_matrix(
     source, features, id := NULL, metric := 'euclidean', scale := NULL, square := false,
     missing := 'error', categorical := NULL
 ) AS TABLE
-    WITH __dm_rows AS (
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_rows AS (
         FROM __dm_table_unless(
-            source, __dm_distance_fault(__dm_names(features), metric, scale, square, missing, categorical))),
+            '__dm_given_source', __dm_distance_fault(__dm_names(features), metric, scale, square, missing, categorical))),
     __dm_kept AS MATERIALIZED (
         FROM __dm_cells_by_id('__dm_rows', __dm_names(features), id)
         QUALIFY missing <> 'drop' OR bool_and(__dm_value IS NOT NULL) OVER (PARTITION BY __dm_id)),

@@ -4,8 +4,9 @@ CREATE OR REPLACE MACRO __dm_instead_of(x, replacement) AS
     replacement;
 
 CREATE OR REPLACE MACRO dm_cut(model, k := NULL, height := NULL, name := 'cluster') AS TABLE
-    WITH RECURSIVE __dm_checked AS MATERIALIZED (
-        FROM __dm_model(model, ['dendrogram'])
+    WITH RECURSIVE __dm_given_model AS NOT MATERIALIZED (FROM query_table(__dm_table_name(model))),
+    __dm_checked AS MATERIALIZED (
+        FROM __dm_model('__dm_given_model', ['dendrogram'])
         UNION ALL BY NAME  -- So that a model of another kind gets as far as its error.
         SELECT NULL AS id, 0 AS "left", 0 AS "right", CAST(0 AS DOUBLE) AS height, {'__dm_spare': 0} AS outputs
         WHERE false),

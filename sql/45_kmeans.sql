@@ -33,7 +33,7 @@ CREATE OR REPLACE MACRO __dm_kmeans_plan(source, model) AS TABLE
     FROM __dm_centroids
     HAVING CASE
         WHEN bool_and(__dm_known = len(__dm_centroid)) AND count(DISTINCT __dm_centroids.__dm_axes) = 1 THEN true
-        ELSE error(concat('The model ''', model, ''' is damaged: a centroid is incomplete.'))
+        ELSE error('The model is damaged: a centroid is incomplete.')
     END;
 
 CREATE OR REPLACE MACRO __dm_coordinate(axis, numbers, texts) AS
@@ -46,7 +46,9 @@ CREATE OR REPLACE MACRO __dm_coordinate(axis, numbers, texts) AS
     END;
 
 CREATE OR REPLACE MACRO dm_kmeans_predict(source, model, name := 'cluster') AS TABLE
-    WITH __dm_plan AS MATERIALIZED (FROM __dm_kmeans_plan(source, model)),
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_given_model AS NOT MATERIALIZED (FROM query_table(__dm_table_name(model))),
+    __dm_plan AS MATERIALIZED (FROM __dm_kmeans_plan('__dm_given_source', '__dm_given_model')),
     __dm_read AS (
         SELECT
             __dm_rows.*,
@@ -56,7 +58,7 @@ CREATE OR REPLACE MACRO dm_kmeans_predict(source, model, name := 'cluster') AS T
                 CASE WHEN list_contains(__dm_category_names, lower(alias(COLUMNS(__dm_rows.*))))
                     THEN __dm_as_category(COLUMNS(__dm_rows.*))
                 END)) AS __dm_texts
-        FROM __dm_table(source) AS __dm_rows, __dm_plan),
+        FROM __dm_given_source AS __dm_rows, __dm_plan),
     __dm_encoded AS (
         SELECT *, list_transform(__dm_axes, lambda __dm_axis:
             coalesce(__dm_coordinate(__dm_axis, __dm_numbers, __dm_texts), __dm_nan())) AS __dm_point
@@ -73,5 +75,5 @@ CREATE OR REPLACE MACRO dm_kmeans_predict(source, model, name := 'cluster') AS T
                 THEN CAST(list_position(__dm_distances, list_min(__dm_distances)) AS BIGINT)
             END AS __dm_new_1
         FROM __dm_measured)
-    FROM __dm_added(source, '__dm_scored', [name]);
+    FROM __dm_added('__dm_given_source', '__dm_scored', [name]);
 COMMENT ON MACRO TABLE dm_kmeans_predict IS 'The rows plus cluster, the number of the nearest centroid of a k-means model. Example: FROM dm_kmeans_predict(''new_customers'', ''segments'')';

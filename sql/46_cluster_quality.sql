@@ -9,7 +9,7 @@ CREATE OR REPLACE MACRO __dm_labelled_values(source, features, cluster) AS TABLE
             list_value(UNPACK(
                 __dm_finite_feature(COLUMNS(__dm_names(features)), alias(COLUMNS(__dm_names(features))))))
                 AS __dm_values
-        FROM __dm_table(source))
+        FROM query_table(source))
     SELECT
         __dm_cluster,
         list_transform(__dm_names(features), lambda __dm_name:
@@ -63,7 +63,8 @@ CREATE OR REPLACE MACRO __dm_silhouette(drawn) AS TABLE
     FROM __dm_means;
 
 CREATE OR REPLACE MACRO dm_cluster_quality(source, features, cluster, scale := 'zscore', missing := 'error') AS TABLE
-    WITH __dm_rows AS MATERIALIZED (
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_rows AS MATERIALIZED (
         FROM __dm_labelled_values(CASE
             WHEN scale NOT IN ('zscore', 'minmax')
                 THEN error(concat('scale must be one of ''zscore'', ''minmax'', NULL, not ''', scale, '''.'))
@@ -71,7 +72,7 @@ CREATE OR REPLACE MACRO dm_cluster_quality(source, features, cluster, scale := '
                 THEN error(concat('With no Python, missing must be ''error'' or ''drop'', not ''', missing, '''.'))
             WHEN len(__dm_names(features)) > list_unique(list_transform(__dm_names(features), lambda __dm_name: lower(__dm_name)))
                 THEN error('features names a column twice.')
-            ELSE source
+            ELSE '__dm_given_source'
         END, features, cluster)
         WHERE CASE
             WHEN __dm_cluster IS NOT NULL AND list_count(__dm_values) = len(__dm_values) THEN true
@@ -121,5 +122,5 @@ CREATE OR REPLACE MACRO dm_cluster_quality(source, features, cluster, scale := '
         SELECT sum(__dm_within) AS __dm_wss, sum(__dm_size * __dm_offset * __dm_offset) AS __dm_bss FROM __dm_moments)
     SELECT __dm_wss AS wss, __dm_bss AS bss, __dm_wss + __dm_bss AS tss, __dm_width AS silhouette
     FROM __dm_squares, __dm_silhouette('__dm_sample')
-    WHERE CASE WHEN __dm_wss IS NULL THEN error(concat('The table ''', source, ''' has no row to measure.')) ELSE true END;
+    WHERE CASE WHEN __dm_wss IS NULL THEN error('The table has no row to measure.') ELSE true END;
 COMMENT ON MACRO TABLE dm_cluster_quality IS 'The sums of squares and the mean silhouette of any labelling. Example: FROM dm_cluster_quality(''scored'', [''age'', ''income''], ''cluster'')';

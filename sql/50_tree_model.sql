@@ -6,7 +6,7 @@ CREATE OR REPLACE MACRO __dm_tree_model(model) AS TABLE
     UNION ALL BY NAME
     SELECT NULL AS parent, NULL AS depth, NULL AS feature, NULL AS threshold, NULL AS categories,
         NULL AS gaps_left, NULL AS count, CAST(NULL AS BOOLEAN) AS prediction, CAST(NULL AS BIGINT[]) AS class_counts,
-        '' AS rule, 0e0 AS importance, NULL AS label
+        '' AS rule, 0e0 AS importance, CAST(NULL AS BOOLEAN) AS label
     WHERE false;
 
 -- The node rows of a model (a CTE from __dm_tree_model), each with __dm_left: its left child, if any.
@@ -33,7 +33,8 @@ CREATE OR REPLACE MACRO __dm_tree_nodes(checked_model) AS TABLE
     END;
 
 CREATE OR REPLACE MACRO dm_tree_rules(model) AS TABLE
-    WITH __dm_checked AS MATERIALIZED (FROM __dm_tree_model(model))
+    WITH __dm_given_model AS NOT MATERIALIZED (FROM query_table(__dm_table_name(model))),
+    __dm_checked AS MATERIALIZED (FROM __dm_tree_model('__dm_given_model'))
     SELECT
         __dm_leaf.position AS node,
         __dm_leaf.rule,
@@ -46,7 +47,8 @@ CREATE OR REPLACE MACRO dm_tree_rules(model) AS TABLE
 COMMENT ON MACRO TABLE dm_tree_rules IS 'A row for each leaf of a tree, with its conditions in words, its count and its prediction. Example: FROM dm_tree_rules(''my_tree'')';
 
 CREATE OR REPLACE MACRO dm_importances(model) AS TABLE
-    WITH __dm_checked AS MATERIALIZED (FROM __dm_tree_model(model))
+    WITH __dm_given_model AS NOT MATERIALIZED (FROM query_table(__dm_table_name(model))),
+    __dm_checked AS MATERIALIZED (FROM __dm_tree_model('__dm_given_model'))
     SELECT __dm_checked.feature, __dm_checked.importance
     FROM __dm_checked
     WHERE __dm_checked.part = 'feature'

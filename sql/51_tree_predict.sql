@@ -100,9 +100,11 @@ CREATE OR REPLACE MACRO __dm_tree_step(split, members, x) AS
 CREATE OR REPLACE MACRO dm_tree_predict(
     source, model, probabilities := false, positive := NULL, cutoff := NULL, name := 'prediction'
 ) AS TABLE
-    WITH __dm_planned AS (FROM __dm_tree_plan(source, model, probabilities, positive, cutoff)),
+    WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
+    __dm_given_model AS NOT MATERIALIZED (FROM query_table(__dm_table_name(model))),
+    __dm_planned AS (FROM __dm_tree_plan('__dm_given_source', '__dm_given_model', probabilities, positive, cutoff)),
     __dm_rows AS (
-        FROM __dm_table_unless(source, CASE
+        FROM __dm_table_unless('__dm_given_source', CASE
             WHEN cutoff NOT BETWEEN 0 AND 1 THEN concat('cutoff must be a number from 0 to 1, not ', cutoff, '.')
             WHEN probabilities IS NULL THEN 'probabilities must be true or false, not NULL.'
         END)),
@@ -131,5 +133,5 @@ CREATE OR REPLACE MACRO dm_tree_predict(
             __dm_plan.__dm_probability[__dm_leaf] AS __dm_new_2,
             __dm_plan.__dm_probabilities[__dm_leaf] AS __dm_new_3
         FROM __dm_walked)
-    FROM __dm_added(source, '__dm_scored', CASE WHEN probabilities THEN [name, 'probability', 'probabilities'] ELSE [name] END);
+    FROM __dm_added('__dm_given_source', '__dm_scored', CASE WHEN probabilities THEN [name, 'probability', 'probabilities'] ELSE [name] END);
 COMMENT ON MACRO TABLE dm_tree_predict IS 'The rows plus a tree''s prediction. Example: FROM dm_tree_predict(''new_customers'', ''my_tree'', positive := ''yes'', cutoff := 0.3)';

@@ -191,7 +191,7 @@ def test_a_damaged_or_newer_model_is_refused(name, bare):
 )
 def test_sql_names_a_model_of_the_wrong_kind(call, bare):
     store(bare, t=NEW, m=FITS["knn_regressor"](TRAIN).to_frame())
-    with pytest.raises(duckdb.Error, match="'m' is a knn model"):
+    with pytest.raises(duckdb.Error, match="not a knn model"):
         bare.sql(f"FROM dm_{call}").fetchall()
 
 

@@ -153,6 +153,27 @@ def test_a_fault_in_a_fit_is_one_plain_message(con):
         assert "Python" not in str(caught.value)
 
 
+@pytest.mark.parametrize("fixture", ["bare", "con"])
+def test_a_macro_reads_a_view_over_other_macros(request, fixture):
+    connection, names = request.getfixturevalue(fixture), {name: name for name in ROWS.columns}
+    store(connection, t=ROWS, s=ROWS.dm.scaler("x").to_frame())
+    for name, model in models(ROWS, names).items():
+        put(connection, name, model.to_frame())
+    chain = ["split('t')", "normalize('v0', ['y'])", "transform('v1', 's')"]
+    chain += ["kmeans_predict('v2', 'a kmeans')", "tree_predict('v3', 'a tree')"]
+    for number, call in enumerate(chain):
+        connection.sql(f"CREATE VIEW v{number} AS FROM dm_{call}")
+    connection.sql("CREATE TABLE stored AS FROM v4")
+    for call in CALLS:
+        if not call.startswith(("normalize", "transform", "kmeans", "tree_predict")):
+            texts = {key: f"'{key}'" for key in names}
+            found, expected = (
+                connection.sql(f"FROM dm_{call.format(t=table, **texts)}").pl()
+                for table in ("'v4'", "'stored'")
+            )
+            assert_frame_equal(found, expected)
+
+
 def test_an_option_may_come_from_an_outer_query(con):
     store(con, t=ROWS)
     sums = "SELECT n, (SELECT sum(wss) FROM dm_kmeans('t', ['x'], k := n)) FROM range(2, 4) AS r(n)"

@@ -73,7 +73,7 @@ class Entry:
                 SELECT __dm_rows.* EXCLUDE ({ROW}), {columns}
                 FROM __dm_source_rows AS __dm_rows RIGHT JOIN __dm_answer USING ({ROW})
                 ORDER BY {ROW} ASC)
-            FROM __dm_added(source, '__dm_beside', {self.appends})"""
+            FROM __dm_added('__dm_given_source', '__dm_beside', {self.appends})"""
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
             WITH {", ".join(steps)},
@@ -118,8 +118,10 @@ class Entry:
             wanted = " || ".join([f"['{ROW}']", *(f"__dm_names({_quoted(n)})" for n in names)])
         kept = "MATERIALIZED" if self.appends and table == "source" else "NOT MATERIALIZED"
         return f"""
+            __dm_given_{table} AS NOT MATERIALIZED (
+                FROM query_table(__dm_table_name({_quoted(table)}))),
             __dm_{table}_rows AS {kept} (
-                SELECT *, row_number() OVER () AS {ROW} FROM __dm_table({_quoted(table)})),
+                SELECT *, row_number() OVER () AS {ROW} FROM __dm_given_{table}),
             __dm_{table}_lists AS (
                 SELECT struct_pack(UNPACK(COLUMNS(*))) AS __dm_{table}_packed
                 FROM (SELECT list(COLUMNS({wanted})) FROM __dm_{table}_rows))"""

@@ -12,7 +12,7 @@ def _tune(validation: pl.DataFrame, model: pl.DataFrame) -> Tree:
 
 
 def _stored(column: str) -> Like:
-    return Like(f'(SELECT __dm_m."{column}" FROM __dm_tree_model(model) AS __dm_m LIMIT 0)')
+    return Like(f"(SELECT m.{column} FROM __dm_tree_model('__dm_given_model') AS m LIMIT 0)")
 
 
 _CLASS = Like.column("target")
