@@ -23,6 +23,7 @@ def job(family, rows, seed):
 
     def make():
         case.table.write_parquet(path)
+        con.sql("SET enable_progress_bar = false")
         dmsql.install(con)
         for name, frame in {"t": case.table, **case.extra}.items():
             con.from_arrow(frame).create(name)

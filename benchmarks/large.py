@@ -27,6 +27,7 @@ def parquet(rows, make):
 
 def on_duckdb(folder):
     con = duckdb.connect(config={"memory_limit": "1GB", "temp_directory": str(folder / "spill")})
+    con.sql("SET enable_progress_bar = false")
     return dmsql.table(folder / "*.parquet", con, memory="256MB")
 
 

@@ -69,6 +69,7 @@ def _run(options: argparse.Namespace) -> None:
     except UnicodeDecodeError as error:
         raise InvalidData(f"{options.file!r} is not UTF-8. Save it as UTF-8.") from error
     with duckdb.connect(options.database, config={"python_enable_replacements": False}) as con:
+        con.sql("SET enable_progress_bar = false")  # It would be drawn among the results.
         install(con)
         for statement in con.extract_statements(script):
             rows = con.sql(statement)

@@ -14,6 +14,7 @@ import polars as pl
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
+from dmsql import progress
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.engine import Engine, cancellable, log
 from dmsql.engines.source import NO_QUERY
@@ -138,7 +139,8 @@ class DuckDB(Engine):
 def private() -> Connection:
     """A cursor on the one database that dmsql owns, since connecting costs more than a query."""
     with _CURSORS:
-        return _private_database(os.getpid()).cursor()
+        cursor = _private_database(os.getpid()).cursor()
+    return cursor if progress.is_watched() else cursor.execute("SET enable_progress_bar = false")
 
 
 def _no_query() -> str:

@@ -98,7 +98,7 @@ def _add_bits(key: NDArray[np.uint64], used: int, field: NDArray[np.uint64], don
 def descending(values: NDArray[Any]) -> NDArray[np.uint64]:
     """A field that puts the largest first and NaN last, and is as narrow as it can cheaply be."""
     if values.dtype.kind == "f":
-        bits = (np.nan_to_num(values, nan=-np.inf, posinf=np.inf) + 0.0).view(np.int64)
+        bits = (np.fmax(values, -np.inf) + 0.0).view(np.int64)
         values = bits ^ ((bits >> 63) & (2**63 - 1))  # Now ordered as integers, negatives too.
     return np.asarray(values.max(initial=-(2**63)) - values).view(np.uint64)
 

@@ -17,7 +17,7 @@ from dmsql.expr import rules as formulas
 if TYPE_CHECKING:
     from dmsql.kernels.sets import Codes
 
-_BLOCK = 2**16
+_BLOCK = 2**15
 MEASURES = {
     "count": pl.col("xy"),
     "support": formulas.support_from_counts("xy", "n"),
