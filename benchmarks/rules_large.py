@@ -19,6 +19,7 @@ def _parquet(millions):
     original.stat()
     path = str(Path(folder.name) / "baskets.parquet")
     con = duckdb.connect(config={"memory_limit": "1GB", "temp_directory": f"{folder.name}/spill"})
+    con.sql("SET enable_progress_bar = false")
     copies = "SELECT basket + range * 100000 AS basket, item FROM range(?), read_parquet(?)"
     con.sql(copies, params=[millions, str(original)]).write_parquet(path)
     return SimpleNamespace(folder=folder, path=path, table=dmsql.table(path, con, memory="256MB"))

@@ -26,17 +26,16 @@ _quoted, _constant = Dialect().quote, Dialect().constant
 
 @dataclass(frozen=True)
 class Like:
-    """A result column with a type of the user's. It is cast from text, or from an integer."""
+    """A result column with a type of the user's. It travels as text, and is cast to this type."""
 
     sql: str  # An expression of the type, over the macro's parameters. It is never evaluated.
     is_list: bool = False
-    is_id: bool = False
 
     @classmethod
     def column(cls, parameter: str, table: str = "source") -> "Like":
         """The type of the column that a parameter names, or of a row number if it is NULL."""
         name = f"coalesce({_quoted(parameter)}, '{ROW}')"
-        return cls(f"(SELECT COLUMNS([{name}]) FROM __dm_{table}_rows LIMIT 0)", is_id=True)
+        return cls(f"(SELECT COLUMNS([{name}]) FROM __dm_{table}_rows LIMIT 0)")
 
 
 @dataclass(frozen=True)
@@ -111,13 +110,7 @@ class Entry:
     def _sent(self) -> dict[str, pl.DataType]:
         text = {False: pl.String(), True: pl.List(pl.String)}
         types = {n: text[t.is_list] if isinstance(t, Like) else t for n, t in self.result.items()}
-        return dict(pl.Schema(types | dict.fromkeys(self._as_integers.values(), pl.Int64)))
-
-    @cached_property
-    def _as_integers(self) -> dict[str, str]:
-        """The field in which a Like's integers travel, since text is slow for millions of ids."""
-        scalars = (n for n, kind in self.result.items() if isinstance(kind, Like) and kind.is_id)
-        return {name: f"{name} as integer" for name in scalars}
+        return dict(pl.Schema(types))
 
     def _gather(self, table: str, names: Sequence[str] | None) -> str:
         wanted = "*"
@@ -136,9 +129,6 @@ class Entry:
     def _received(self, name: str, alias: str) -> str:
         value, kind = f"__dm_cells.{_quoted(name)}", self.result[name]
         value = f"cast_to_type({value}, {kind.sql})" if isinstance(kind, Like) else value
-        if name in self._as_integers:
-            integer = f"__dm_cells.{_quoted(self._as_integers[name])}"
-            value = f"coalesce(cast_to_type({integer}, {kind.sql}), {value})"
         return f"{value} AS {_quoted(alias)}"
 
     def _answer(self, options: Mapping[str, Any], tables: Sequence[Any]) -> Any:
@@ -159,9 +149,6 @@ class Entry:
             **dict(zip(own_names, map(given.get, self._parameters), strict=True))
         )
         frame = answer.to_frame() if isinstance(answer, Model) else answer
-        for name, field in self._as_integers.items():
-            fits = frame.schema[name] in (pl.Int16, pl.Int32, pl.Int64)
-            frame = frame.with_columns(**{field: name, name: None} if fits else {field: None})
         return frame.select(list(self._sent)).cast(dict(self._sent))  # type: ignore[arg-type]
 
 
