@@ -33,7 +33,7 @@ def main(results, picture):
         )
     )
     marks = alt.Chart(alt.Data(values=[{"x": 1}, {"x": 2}])).mark_rule(strokeDash=[4, 3])
-    title = "Every benchmark with a peer. The lines mark level, and twice as fast."
+    title = "The fixed jobs and the grid. The lines mark level, and twice as fast."
     (dots + marks.encode(x="x:Q")).properties(width=620, height=340, title=title).save(picture)
 
 
