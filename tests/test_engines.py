@@ -230,9 +230,10 @@ def test_a_fit_sees_one_state_of_the_table_or_says_so(engine, request):
         assert total_after_a_write() == 9
 
 
-def test_ctrl_c_cancels_the_running_query(engine):
+def test_ctrl_c_cancels_the_running_query(engine, request):
     if engine.kind != "spark":  # Which has its own handler. A background job has none.
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
+        request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     slow = {
         "duckdb": "SELECT sum(sin(i)) AS s FROM range(5000000000) AS t(i)",
         "postgres": "SELECT pg_sleep(600)::text AS s",

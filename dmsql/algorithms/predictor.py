@@ -17,7 +17,7 @@ from dmsql.engines.source import Rows, Source, listing
 from dmsql.errors import InvalidArgument, InvalidData
 
 TOLERANCE = 1e-10  # Numbers this close, relative to their size, are tied.
-_PREDICTED = "__dm_prediction"
+_PREDICTED = "a prediction by dmsql"  # A column name that reads well in a message.
 
 
 @dataclass(frozen=True)
