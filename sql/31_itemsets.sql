@@ -35,7 +35,7 @@ CREATE OR REPLACE MACRO __dm_apriori(source, basket, item, min_support, min_coun
     __dm_held AS MATERIALIZED (FROM __dm_basket_items('__dm_rows')),
     __dm_counted AS (
         SELECT CASE WHEN count(*) = 0
-            THEN error('The table ' || source || ' has no rows.')
+            THEN error('The table has no rows.')
             ELSE count(DISTINCT __dm_row.__dm_basket)
         END AS baskets
         FROM __dm_rows AS __dm_row

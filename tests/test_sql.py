@@ -224,3 +224,9 @@ def test_every_macro_explains_itself_and_is_in_the_reference(con):
     reference = (Path(__file__).parents[1] / "docs" / "reference.md").read_text()
     assert set(re.findall(r"\bdm_\w+", reference)) == {name for name, _ in catalog}
     assert [name for name in dmsql.__all__ if not re.search(rf"\b{name}\b", reference)] == []
+
+
+def test_mining_an_empty_table_shows_no_internal_name(bare):
+    store(bare, t=ROWS.clear())
+    with pytest.raises(duckdb.Error, match="The table has no rows"):
+        bare.sql("FROM dm_frequent_itemsets('t', 'basket', 'item')").fetchall()
