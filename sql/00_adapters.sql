@@ -23,6 +23,12 @@ CREATE OR REPLACE MACRO __dm_unless(fault, source) AS
 CREATE OR REPLACE MACRO __dm_table_unless(source, fault) AS TABLE
     FROM query_table(__dm_unless(fault, source));
 
+-- The fault, if an option is none of its choices.
+CREATE OR REPLACE MACRO __dm_not_among(name, value, choices) AS
+    CASE WHEN NOT coalesce(list_contains(choices, value), false)
+        THEN concat(name, ' must be one of ''', array_to_string(choices, ''', '''), ''', not ''', value, '''.')
+    END;
+
 -- One name, a list of them or NULL, as a list.
 CREATE OR REPLACE MACRO __dm_names
     (names VARCHAR) AS list_filter([names], lambda __dm_name: __dm_name IS NOT NULL),

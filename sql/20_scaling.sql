@@ -3,8 +3,7 @@
 CREATE OR REPLACE MACRO dm_normalize(source, "columns", method := 'zscore') AS TABLE
     WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
     __dm_rows AS (
-        FROM __dm_table_unless('__dm_given_source', CASE WHEN NOT coalesce(method IN ('zscore', 'minmax'), false)
-            THEN concat('method must be one of ''zscore'', ''minmax'', not ''', method, '''.') END)),
+        FROM __dm_table_unless('__dm_given_source', __dm_not_among('method', method, ['zscore', 'minmax']))),
     __dm_read AS (
         SELECT
             __dm_finite_feature(COLUMNS(__dm_names("columns")), alias(COLUMNS(__dm_names("columns")))) AS '\0__dm_new',

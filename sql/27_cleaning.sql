@@ -16,12 +16,11 @@ CREATE OR REPLACE MACRO __dm_fences(x, method, threshold) AS
 CREATE OR REPLACE MACRO dm_remove_outliers(source, "columns", method := 'iqr', threshold := NULL) AS TABLE
     WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
     __dm_rows AS NOT MATERIALIZED (
-        FROM __dm_table_unless('__dm_given_source', CASE
-            WHEN NOT coalesce(method IN ('iqr', 'zscore'), false)
-                THEN concat('method must be one of ''iqr'', ''zscore'', not ''', method, '''.')
-            WHEN NOT (threshold >= 0 AND isfinite(CAST(threshold AS DOUBLE)))
+        FROM __dm_table_unless('__dm_given_source', coalesce(
+            __dm_not_among('method', method, ['iqr', 'zscore']),
+            CASE WHEN NOT (threshold >= 0 AND isfinite(CAST(threshold AS DOUBLE)))
                 THEN concat('threshold must be a number of 0 or more, not ', threshold, '.')
-        END)),
+            END))),
     __dm_values AS (
         SELECT __dm_finite_feature(COLUMNS(__dm_names("columns")), alias(COLUMNS(__dm_names("columns"))))
         FROM __dm_rows),

@@ -1,10 +1,5 @@
 -- The distances between all pairs of rows, on numeric features.
 
-CREATE OR REPLACE MACRO __dm_not_among(name, value, choices) AS
-    CASE WHEN NOT coalesce(list_contains(choices, value), false)
-        THEN concat(name, ' must be one of ''', array_to_string(choices, ''', '''), ''', not ''', value, '''.')
-    END;
-
 CREATE OR REPLACE MACRO __dm_distance_fault(names, metric, scale, square, missing, categorical) AS
     coalesce(
         __dm_not_among('metric', metric, [

@@ -10,11 +10,11 @@ from dmsql.engines.source import Source
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.expr.operands import is_text, ratio
 from dmsql.features import Feature
+from dmsql.features.profiles import LARGEST
 from dmsql.queries import metrics as queries
 from dmsql.syntax import Node, fill
 
 MAX_LABELS = 2_000
-_LARGEST = 1e150  # Past this, a square overflows.
 
 
 def confusion_matrix(data: Data, actual: str, predicted: str) -> pl.DataFrame:
@@ -67,7 +67,7 @@ def regression_metrics(data: Data, actual: str, predicted: str) -> pl.DataFrame:
         else:
             found = rows.aggregate(queries.regression_measures()).row(0, named=True)
         for side, name in names.items():
-            if (found[f"largest_{side}"] or 0) >= _LARGEST:
+            if (found[f"largest_{side}"] or 0) >= LARGEST:
                 raise InvalidData(
                     f"The column {name!r} has a value that is infinite, or too large to square. "
                     "Filter those rows out, or make it NULL."

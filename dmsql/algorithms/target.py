@@ -14,13 +14,13 @@ from dmsql.engines.source import Source
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.expr.operands import is_text
 from dmsql.features import TARGET, Feature
+from dmsql.features.feature import UNSEEN
 from dmsql.syntax import Node, fill
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
 MAX_CLASSES = 1_000
-UNSEEN = -1  # The code of a class that training never met.
 
 # Whole numbers are amounts, not classes, if there are this many and each has so few rows.
 _MANY_VALUES, _FEW_ROWS = 50, 10

@@ -101,7 +101,7 @@ class FrameSource(Source):
             return self.frame.height
         return int(_collect(self.frame.select(pl.len())).item())
 
-    def query(self, tree: Node, **inputs: pl.DataFrame | Source) -> Source:
+    def query(self, tree: Node, **inputs: pl.DataFrame) -> Source:
         engine = DuckDB.over_frame(self.frame)
         return sql_source.SqlSource(engine, BASE, self.origin).query(tree, **inputs)
 

@@ -122,8 +122,10 @@ class Postgres(Engine):
                 f"ALTER TABLE {draft} RENAME TO {name[-1]}",
             ]
         with _reporting():
-            was_idle = self._option("adbc.postgresql.transaction_status") == "idle"
+            was_idle = self._is_idle()
             try:
+                if was_idle:
+                    self._begin("READ WRITE")
                 self._guarded(
                     "; ".join(f"EXECUTE {self.dialect.constant(each)}" for each in statements)
                 )
@@ -137,7 +139,7 @@ class Postgres(Engine):
             yield not self._as_guest
             return
         with _reporting():
-            self._as_guest = self._option("adbc.postgresql.transaction_status") != "idle"
+            self._as_guest = not self._is_idle()
             if self._as_guest:
                 self._execute("SAVEPOINT dmsql")
             else:
@@ -177,8 +179,6 @@ class Postgres(Engine):
                 self._execute("CLOSE dmsql_rows")
 
     def _guarded(self, statements: str) -> None:
-        if self._option("adbc.postgresql.transaction_status") == "idle":
-            self._begin("READ WRITE")
         self._execute(f"DO {self.dialect.constant(_GUARDED.replace('{statements}', statements))}")
         with self._connection.cursor() as cursor:
             cursor.execute("SELECT current_setting('dmsql.fault') AS fault")
@@ -203,10 +203,13 @@ class Postgres(Engine):
 
     def _is_other(self) -> bool:
         try:
-            self._option("adbc.postgresql.transaction_status")
+            self._is_idle()  # Only PostgreSQL's driver can tell.
         except self._connection.ProgrammingError:
             return True
         return False
+
+    def _is_idle(self) -> bool:
+        return self._option("adbc.postgresql.transaction_status") == "idle"
 
     def _autocommits(self) -> bool:
         return self._option("adbc.connection.autocommit") == "true"

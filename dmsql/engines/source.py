@@ -148,11 +148,10 @@ class Source(ABC):
     def count(self) -> int: ...
 
     @abstractmethod
-    def query(self, tree: Node, **inputs: "pl.DataFrame | Source") -> "Source":
-        """A query over these rows, as the table `__dm_rows`, and over the named inputs.
+    def query(self, tree: Node, **inputs: pl.DataFrame) -> "Source":
+        """A query over these rows, as the table `__dm_rows`, and over the named small frames.
 
-        An input is a small frame, or a source derived from the same one by `query`. Select what
-        the query needs from a frame first: DuckDB cannot take every Polars name and type.
+        Select what the query needs from a frame first: DuckDB cannot take every name and type.
         """
 
     @abstractmethod

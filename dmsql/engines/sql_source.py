@@ -88,15 +88,9 @@ class SqlSource(Source):
             return int(self.aggregate({"count": fill("count(*)")}).item())
         return self._count
 
-    def query(self, tree: Node, **inputs: pl.DataFrame | Source) -> Source:
-        dialect, tables = self.engine.dialect, {ROWS: self.sql}
-        for name, rows in inputs.items():
-            if isinstance(rows, SqlSource):
-                tables[name] = rows.sql
-            else:
-                tables[name] = dialect.table_of(
-                    rows.collect() if isinstance(rows, Source) else rows
-                )
+    def query(self, tree: Node, **inputs: pl.DataFrame) -> Source:
+        dialect = self.engine.dialect
+        tables = {ROWS: self.sql} | {name: dialect.table_of(rows) for name, rows in inputs.items()}
         return SqlSource(self.engine, dialect.render(tree, tables), self.origin)
 
     def collect(self) -> pl.DataFrame:

@@ -20,7 +20,6 @@ from dmsql.expr.metrics import (
     error,
     error_rate,
     f1,
-    f1_from_counts,
     mae,
     mape,
     me,
@@ -76,14 +75,11 @@ __all__ = [
 
 # The internal macros that drivers use.
 _number = operands.number
-_label = operands.label
-_ratio = operands.ratio
 _tame = operands.tame
 _micros = _utc_micros = operands.micros
 _from_micros = operands.from_micros
 _from_utc_micros = operands.from_utc_micros
 _error = error
-_f1 = f1_from_counts
 _support = support_from_counts
 _confidence = confidence_from_counts
 _lift = lift_from_counts

@@ -17,7 +17,7 @@ from dmsql.syntax import Node, fill
 
 TEMPORAL = ("date", "timestamp", "timestamptz")
 TYPES = ("number", "integer", "boolean", "text", *TEMPORAL)
-UNSEEN = -1  # The code of a category that training never met.
+UNSEEN = -1  # The code of a category or class that training never met.
 
 _EPOCH = datetime.datetime(1970, 1, 1)
 _MICROS_A_DAY = 86_400e6

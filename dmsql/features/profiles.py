@@ -16,7 +16,7 @@ from dmsql.syntax import fill
 
 MAX_CATEGORIES = 100_000
 _FEW_CATEGORIES = 50  # So few are never taken for an identifier.
-_LARGEST = 1e150  # Past this, a square overflows.
+LARGEST = 1e150  # Past this, a square overflows.
 
 _MEASURES = {
     "count": "count(:x)",
@@ -70,7 +70,7 @@ def profile(
 
 
 def refuse_unsquarable(name: str, found: Profile) -> None:
-    if max(-found.low, found.high) >= _LARGEST or 0 < found.high - found.low < 1 / _LARGEST:
+    if max(-found.low, found.high) >= LARGEST or 0 < found.high - found.low < 1 / LARGEST:
         raise InvalidData(
             f"The column {name!r} runs from {found.low:g} to {found.high:g}, whose "
             "squares float64 cannot hold. Change its unit."

@@ -14,6 +14,7 @@ from dmsql.engines.source import Source
 from dmsql.errors import Error, InvalidArgument
 from dmsql.features import Encoding, Feature
 from dmsql.features.feature import TEMPORAL
+from dmsql.features.profiles import LARGEST
 
 _OWN_COLUMNS = ("cluster", "size", "wss")
 _SHOWN_CLUSTERS = 24
@@ -63,7 +64,7 @@ def read_centroids(table: Data, encoding: Encoding, k: int) -> Floats:
         ) from error
     if len(centroids) != k:
         raise InvalidArgument(f"init has {len(centroids):,} centroids, but k={k:,} needs one each.")
-    if not (abs(centroids) < 1e150).all():
+    if not (abs(centroids) < LARGEST).all():
         raise InvalidArgument("init has a gap or an infinite value. Give every centroid in full.")
     return np.ascontiguousarray(centroids)
 
