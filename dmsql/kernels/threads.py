@@ -1,8 +1,10 @@
 """The one thread pool that kernels run on. `NUMBA_NUM_THREADS` sets its size."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
@@ -17,11 +19,36 @@ def count() -> int:
 
 
 def map_tasks(function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
-    """Results in the order of the tasks. A task must not map tasks of its own."""
-    tasks = list(tasks)
-    if len(tasks) <= 1 or count() == 1:
-        return [function(task) for task in tasks]
-    return list(_pool(count()).map(function, tasks))
+    """Results in the order of the tasks, or the error of the first that fails.
+
+    The caller takes tasks too, so that short work never waits for a thread to wake.
+    """
+    pending = deque(enumerate(tasks))
+    if len(pending) <= 1 or count() == 1:
+        return [function(task) for _, task in pending]
+    results: dict[int, R] = {}
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        with suppress(IndexError):  # None is left.
+            while not errors:
+                place, task = pending.popleft()
+                try:
+                    results[place] = function(task)
+                except Exception as error:
+                    errors[place] = error
+
+    helpers = [_pool(count() - 1).submit(work) for _ in range(min(count(), len(pending)) - 1)]
+    try:
+        work()
+    finally:
+        pending.clear()  # After Ctrl-C, the helpers stop too.
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if errors:
+        raise errors[min(errors)]
+    return [results[place] for place in range(len(results))]
 
 
 def map_blocks(function: Callable[[int, int], R], total: int, size: int) -> list[R]:
