@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import TypeVar
 
+import numpy as np
+
 from dmsql.errors import InvalidArgument
 
 T = TypeVar("T")
@@ -37,7 +39,8 @@ def number(name: str, value: object, low: float = 0, high: float = math.inf) -> 
         or not (math.isfinite(value) and low <= float(value) <= high)
     ):
         raise InvalidArgument(f"{name} must be a number {_span(low, high)}, not {value!r}.")
-    return float(value)
+    # A float32 0.07 means 0.07, though its bits say a little more.
+    return float(str(value) if isinstance(value, np.floating) else value)
 
 
 def _span(low: float, high: float) -> str:

@@ -2,6 +2,7 @@ import datetime
 import logging
 import random
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -113,6 +114,11 @@ def test_a_support_on_the_threshold_is_frequent(holding, total):
     rows = oracle.long([["tea"]] * holding + [[]] * (total - holding))
     assert mine(rows, min_support=holding / total).rows() == [(["tea"], holding, holding / total)]
     assert mine(rows, min_support=holding / total + 1e-12).is_empty()
+
+
+def test_a_float32_threshold_means_what_it_prints():
+    rows = oracle.long([["tea"]] * 7 + [[]] * 93)
+    assert mine(rows, min_support=np.float32(0.07))["count"].to_list() == [7]
 
 
 @pytest.mark.parametrize("memory", [0, None])
