@@ -8,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from dmsql.kernels.baskets import next_basket
 from dmsql.kernels.compiler import inlined
 from dmsql.kernels.sets import Codes, Counts
 
@@ -25,7 +26,7 @@ def set_bits(
 ) -> None:
     """Give the chosen baskets one bit each, from word `first` past each item's offset."""
     for place in range(len(chosen)):
-        basket = chosen[place]
+        basket = next_basket(starts, items, chosen, place)
         word, bit = first + (place >> 6), 1 << (place & 63)
         for at in range(starts[basket], starts[basket + 1]):
             bits[np.uint64(offsets[np.uint32(items[np.uint64(at)])] + word)] |= bit

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmsql.kernels import threads
-from dmsql.kernels.baskets import Flags, holders, recode
+from dmsql.kernels.baskets import Flags, holders, next_basket, recode
 from dmsql.kernels.bitsets import BLOCK, intersect, set_bits, words_for
 from dmsql.kernels.compiler import kernel, leaf
 from dmsql.kernels.eclat import (
@@ -130,7 +130,8 @@ def _frequent(
 ) -> int:
     """Make an entry for each item from `lowest` up that enough of the chosen baskets hold."""
     floor, end = seen[-1], 0  # Counts start from a floor that rises, and so need no clearing.
-    for basket in chosen:
+    for place in range(len(chosen)):
+        basket = next_basket(starts, items, chosen, place)
         for at in range(starts[basket], starts[basket + 1]):
             item = np.uint32(items[np.uint64(at)])
             seen[item] = max(seen[item], floor) + 1
