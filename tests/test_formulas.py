@@ -4,7 +4,6 @@ import inspect
 import math
 from collections import Counter
 from decimal import Decimal
-from fractions import Fraction
 
 import duckdb
 import numpy as np
@@ -286,31 +285,11 @@ def test_statistics_match_scipy_and_scikit_learn(compute):
         assert compute(name, *columns) == pytest.approx(list(expected), rel=1e-9), name
 
 
-def test_rule_measures_are_the_exact_fractions_rounded_once(compute):
-    n = 7
-    counts = [
-        (xy, x, y, n)
-        for x in range(1, n + 1)
-        for y in range(1, n + 1)
-        for xy in range(max(0, x + y - n), min(x, y) + 1)
-    ]
-    xy, x, y, baskets = (
-        pl.Series(column, dtype=pl.UInt8) * 30 for column in zip(*counts, strict=True)
-    )
-    shares = [[Fraction(count, n) for count in row[:3]] for row in counts]
-    assert compute("_support", xy, baskets) == [float(s) for s, _, _ in shares]
-    assert compute("_confidence", xy, x) == [float(s / a) for s, a, _ in shares]
-    assert compute("_lift", xy, x, y, baskets) == [float(s / a / c) for s, a, c in shares]
-    assert compute("_leverage", xy, x, y, baskets) == [float(s - a * c) for s, a, c in shares]
-    assert compute("_conviction", xy, x, y, baskets) == [
-        float((1 - c) / (1 - s / a)) if s < a else INF if c < 1 else None for s, a, c in shares
-    ]
-
-
 @pytest.mark.parametrize("lazy", [False, True])
 def test_division_by_a_constant_is_rounded_once(lazy):
     frame = pl.DataFrame({"x": range(50)})
-    result = (frame.lazy() if lazy else frame).select(a=expr._support("x", 49), b=expr.minmax("x"))
+    formulas = {"a": expr.operands.ratio("x", 49), "b": expr.minmax("x")}
+    result = (frame.lazy() if lazy else frame).select(**formulas)
     assert result.lazy().collect().rows() == [(x / 49, x / 49) for x in range(50)]
 
 

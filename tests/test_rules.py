@@ -138,6 +138,18 @@ def test_top_is_kept_across_batches_and_is_not_refused():
     assert top.equals(everything.head(50))
 
 
+@pytest.mark.parametrize("by", ["lift", "confidence", "leverage", "conviction"])
+def test_many_rules_come_best_first(by):
+    rng = random.Random(0)
+    found = mine([rng.sample(range(11), 9) for _ in range(60)], min_confidence=0, by=by)
+    assert found.height > 100_000  # Several parts, which are sorted apart.
+    measures = list(dict.fromkeys([by, "lift", "count"]))
+    descending = [True] * len(measures) + [False, False]
+    expected = found.sort(*measures, "antecedent", "consequent", descending=descending)
+    assert found.equals(expected)
+    assert found.select("antecedent", "consequent").is_unique().all()
+
+
 def test_a_consequent_prunes_a_search_that_would_explode():
     baskets = [list(range(60)), [0, 1, 100], [0, 100]]
     with pytest.raises(dmsql.TooLarge, match=r"min_support.*max_size"):

@@ -1,9 +1,14 @@
 """The mining macros, with no Python and after `install`."""
 
+import math
+from fractions import Fraction
+
 import duckdb
+import numpy as np
 import polars as pl
 import pytest
 
+from dmsql import kernels
 from tests import basket_oracle as oracle
 from tests.conftest import store
 from tests.test_rules import random_options
@@ -43,6 +48,32 @@ def test_after_install_takes_every_option(seed, con):
     assert rules.to_dicts() == oracle.rules(baskets, **options)
     sets = call(con, "dm_frequent_itemsets", "sales", "basket", "item", min_count=2, kind="closed")
     assert sets.rows() == oracle.itemsets(baskets, 2, kind="closed")
+
+
+def test_macros_and_kernel_give_the_exact_fractions_rounded_once(bare):
+    n = 210
+    counts = [
+        (x, y, xy)
+        for x in range(30, n + 1, 30)
+        for y in range(30, n + 1, 30)
+        for xy in range(max(0, x + y - n), min(x, y) + 1, 30)
+    ]
+    expected = []
+    for row in counts:
+        x, y, xy = (Fraction(count, n) for count in row)
+        conviction = float((1 - y) / (1 - xy / x)) if xy < x else math.inf if y < 1 else None
+        expected.append((*map(float, [xy, xy / x, xy / x / y, x, y, xy - x * y]), conviction))
+
+    narrow = dict.fromkeys(["x", "y", "xy"], pl.UInt8)
+    store(bare, counts=pl.DataFrame(counts, narrow, orient="row").with_columns(n=n))
+    by_macros = bare.sql(
+        "SELECT __dm_support(xy, n), __dm_confidence(xy, x), __dm_lift(xy, x, y, n), "
+        "__dm_support(x, n), __dm_support(y, n), __dm_leverage(xy, x, y, n), "
+        "__dm_conviction(xy, x, y, n) FROM counts"
+    )
+    assert by_macros.fetchall() == expected
+    by_kernel = kernels.rule_measures.measure(np.array(counts).T.copy(), n)[1:]
+    assert pl.DataFrame(by_kernel).fill_nan(None).rows() == expected
 
 
 def test_groceries_on_the_boundary(either, data):

@@ -31,14 +31,9 @@ from dmsql.expr.metrics import (
 )
 from dmsql.expr.rules import (
     confidence,
-    confidence_from_counts,
-    conviction_from_counts,
-    leverage_from_counts,
     lift,
-    lift_from_counts,
     support,
     support_count,
-    support_from_counts,
 )
 from dmsql.expr.scaling import minmax, zscore
 
@@ -80,10 +75,5 @@ _micros = _utc_micros = operands.micros
 _from_micros = operands.from_micros
 _from_utc_micros = operands.from_utc_micros
 _error = error
-_support = support_from_counts
-_confidence = confidence_from_counts
-_lift = lift_from_counts
-_leverage = leverage_from_counts
-_conviction = conviction_from_counts
 _draw = split.draw
 _bucket = split.bucket

@@ -1,6 +1,5 @@
-"""The measures of a rule X -> Y, over a list column of baskets and from counts of baskets."""
+"""The measures of a rule X -> Y, over a list column of baskets."""
 
-import math
 from collections.abc import Collection
 from typing import TypeAlias
 
@@ -19,49 +18,18 @@ def support_count(items: Operand, x: Itemset) -> pl.Expr:
 
 def support(items: Operand, x: Itemset) -> pl.Expr:
     """Share of the baskets that hold every item of `x`."""
-    return support_from_counts(support_count(items, x), operand(items).len())
+    return ratio(support_count(items, x), operand(items).len())
 
 
 def confidence(items: Operand, x: Itemset, y: Itemset) -> pl.Expr:
     """Among the baskets that hold `x`, the share that also hold `y`."""
-    return confidence_from_counts(_count_both(items, x, y), support_count(items, x))
+    return ratio(_count_both(items, x, y), support_count(items, x))
 
 
 def lift(items: Operand, x: Itemset, y: Itemset) -> pl.Expr:
     """Confidence of `x` -> `y` over the support of `y`. Above 1, `x` makes `y` more likely."""
-    count_x, count_y = support_count(items, x), support_count(items, y)
-    return lift_from_counts(_count_both(items, x, y), count_x, count_y, operand(items).len())
-
-
-def support_from_counts(count_xy: Operand, baskets: Operand) -> pl.Expr:
-    return ratio(count_xy, baskets)
-
-
-def confidence_from_counts(count_xy: Operand, count_x: Operand) -> pl.Expr:
-    return ratio(count_xy, count_x)
-
-
-def lift_from_counts(
-    count_xy: Operand, count_x: Operand, count_y: Operand, baskets: Operand
-) -> pl.Expr:
-    xy, x, y, n = map(double, (count_xy, count_x, count_y, baskets))
-    return ratio(xy * n, x * y)
-
-
-def leverage_from_counts(
-    count_xy: Operand, count_x: Operand, count_y: Operand, baskets: Operand
-) -> pl.Expr:
-    xy, x, y, n = map(double, (count_xy, count_x, count_y, baskets))
-    return ratio(xy * n - x * y, n * n)
-
-
-def conviction_from_counts(
-    count_xy: Operand, count_x: Operand, count_y: Operand, baskets: Operand
-) -> pl.Expr:
-    """(1 - support(Y)) / (1 - confidence): infinite if the rule never fails, null if it cannot."""
-    xy, x, y, n = map(double, (count_xy, count_x, count_y, baskets))
-    never_fails = (xy == x) & (x > 0) & (y < n)
-    return pl.when(never_fails).then(math.inf).otherwise(ratio(x * (n - y), n * (x - xy)))
+    apart = double(support_count(items, x)) * double(support_count(items, y))
+    return ratio(double(_count_both(items, x, y)) * double(operand(items).len()), apart)
 
 
 def _count_both(items: Operand, x: Itemset, y: Itemset) -> pl.Expr:

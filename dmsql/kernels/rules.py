@@ -38,7 +38,7 @@ class Lattice(NamedTuple):
 def derive(
     itemsets: Sets, counts: Counts, sides: Flags, wanted: Wanted
 ) -> Iterator[tuple[Codes, int]]:
-    """Batches of rules as rows of (antecedent, consequent, both), and the work that each took."""
+    """Batches of rules, a column each: antecedent, consequent, both. And the work each took."""
     total, longest = itemsets.total, int(itemsets.sizes.max(initial=0))
     slots = np.full(1 << (3 * total).bit_length(), -1, np.int32)
     lattice = Lattice(
@@ -48,9 +48,9 @@ def derive(
     stacks = np.zeros((2, longest + 1, 3), np.int64)
     done = 0
     while done < total:
-        rules = np.empty((BATCH + 2**longest, 3), np.int32)
+        rules = np.empty((3, BATCH + 2**longest), np.int32)
         done, found, work = _derive(lattice, sides, wanted, done, stacks[0], stacks[1], rules)
-        yield rules[:found], work
+        yield rules[:, :found], work
 
 
 @leaf
@@ -123,7 +123,7 @@ def _derive(
                 work += steps
                 if beaten:
                     continue
-            rules[found, 0], rules[found, 1], rules[found, 2] = antecedent, consequent, row
+            rules[0, found], rules[1, found], rules[2, found] = antecedent, consequent, row
             found += 1
         row += 1
     return row, found, work

@@ -1,7 +1,7 @@
 """Frequent itemsets and association rules."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,22 +12,24 @@ from dmsql.algorithms.rules.apriori import Itemsets, apriori
 from dmsql.algorithms.rules.rows import BasketRows, as_lists
 from dmsql.algorithms.rules.search import MAX_RESULTS, SIDES, Search, limit, share
 from dmsql.engines.inputs import Data, source_of
-from dmsql.expr import rules as formulas
 
 if TYPE_CHECKING:
     from dmsql.kernels.sets import Codes
 
-_BLOCK = 2**15
-MEASURES = {
-    "count": pl.col("xy"),
-    "support": formulas.support_from_counts("xy", "n"),
-    "confidence": formulas.confidence_from_counts("xy", "x"),
-    "lift": formulas.lift_from_counts("xy", "x", "y", "n"),
-    "antecedent_support": formulas.support_from_counts("x", "n"),
-    "consequent_support": formulas.support_from_counts("y", "n"),
-    "leverage": formulas.leverage_from_counts("xy", "x", "y", "n"),
-    "conviction": formulas.conviction_from_counts("xy", "x", "y", "n"),
-}
+T = TypeVar("T")
+
+_BLOCK = 2**16
+_TIES = ("lift", "count")
+MEASURES = (  # In the order of the kernel that computes them.
+    "count",
+    "support",
+    "confidence",
+    "lift",
+    "antecedent_support",
+    "consequent_support",
+    "leverage",
+    "conviction",
+)
 
 
 def frequent_itemsets(
@@ -48,11 +50,9 @@ def frequent_itemsets(
     """
     search = Search.of(min_support, min_count, max_size, limit("max_results", max_results), kind)
     found = apriori(BasketRows.of(source_of(data), basket, item), search)
-    sets = kernels.sets
-    order = sets.order(
-        [sets.descending(found.counts), *sets.dictionary_fields(found.sets, len(found.names))]
-    )
-    return _in_blocks(order, lambda rows: _describe_itemsets(rows, found))
+    by_items = kernels.ordering.dictionary_fields(found.sets, len(found.names))
+    order = kernels.ordering.order([kernels.ordering.descending(found.counts), *by_items])
+    return pl.concat(_in_blocks(order, lambda block: _describe_itemsets(block, found)))
 
 
 def association_rules(
@@ -94,58 +94,66 @@ def association_rules(
 
     found = _in_dictionary_order(apriori(rows, search))
     wanted = kernels.rules.Wanted(found.baskets, *thresholds)
-    batches, steps = [np.empty((0, 3), np.int32)], 0
+    batches, steps = [np.empty((3, 0), np.int32)], 0
     advice = ", or ask for fewer rules with min_confidence, max_consequent or consequent"
     for batch, work in kernels.rules.derive(found.sets, found.counts, found.sides, wanted):
         batches, steps = [*batches, batch], steps + work
-        if sum(map(len, batches)) > top:
-            batches = [_best(np.concatenate(batches), found, by, top)]
-        if sum(map(len, batches)) > most:
+        held = sum(batch.shape[1] for batch in batches)
+        if held > top:
+            batches = [_best(np.hstack(batches), found, by, top)]
+        if min(held, top) > most:
             raise search.too_many(most, "rules", advice)
         if steps > search.most_candidates:
             raise search.too_many(search.most_candidates, "candidate rules", advice)
-    rules = _best(np.concatenate(batches), found, by, top)
-    return _in_blocks(rules, lambda rows: _describe_rules(rows, found))
+    rules = _best(np.hstack(batches), found, by, top)
+    return pl.concat(_in_blocks(rules, lambda block: _describe_rules(block, found)))
 
 
 def _in_dictionary_order(found: Itemsets) -> Itemsets:
-    order = kernels.sets.order(kernels.sets.dictionary_fields(found.sets, len(found.names)))
+    order = kernels.ordering.order(kernels.ordering.dictionary_fields(found.sets, len(found.names)))
     return found._replace(
         sets=kernels.sets.take(found.sets, order), counts=found.counts.take(order)
     )
 
 
-def _measure(rules: "Codes", found: Itemsets, names: Iterable[str]) -> pl.DataFrame:
-    counts = dict(zip(["x", "y", "xy"], found.counts.take(rules.T), strict=True))
-    frame = pl.DataFrame({**counts, "n": np.full(len(rules), float(found.baskets))})
-    return frame.select(**{name: MEASURES[name] for name in names})
+def _measure(rules: "Codes", found: Itemsets) -> dict[str, NDArray[Any]]:
+    values = kernels.rule_measures.measure(found.counts.take(rules), found.baskets)
+    return dict(zip(MEASURES, values, strict=True))
 
 
 def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
     """The first `top` by the measure, then by lift and count, then in dictionary order."""
-    measures = _in_blocks(rules, lambda rows: _measure(rows, found, [by, "lift", "count"]))
-    fields = [kernels.sets.descending(measure.to_numpy()) for measure in measures]
-    if len(rules) > top:
-        near = np.flatnonzero(fields[0] <= np.partition(fields[0], top - 1)[top - 1])
-        rules, fields = rules.take(near, axis=0), [field.take(near) for field in fields]
-    order = kernels.sets.order([*fields, *rules.T[:2].astype(np.uint64, order="C")])
-    return rules.take(order[:top], axis=0)
+    ordering = kernels.ordering
+    blocks = _in_blocks(rules, lambda block: _measure(block, found)[by])
+    leading = ordering.descending(np.concatenate(blocks))
+    if len(leading) > top:
+        near = np.flatnonzero(leading <= np.partition(leading, top - 1)[top - 1])
+        rules, leading = rules.take(near, axis=1), leading.take(near)
+
+    def in_order(rows: "Codes") -> "Codes":
+        part = rules.take(rows, axis=1)
+        measures = _measure(part, found)
+        fields = [ordering.descending(measures[name]) for name in dict.fromkeys([by, *_TIES])]
+        return part.take(ordering.order([*fields, *part[:2].astype(np.uint64)]), axis=1)
+
+    return np.hstack(kernels.threads.map_tasks(in_order, ordering.parts(leading)))[:, :top]
 
 
-def _describe_itemsets(rows: NDArray[Any], found: Itemsets) -> pl.DataFrame:
-    counts = pl.DataFrame({"count": found.counts.take(rows)})
-    measures = counts.with_columns(support=formulas.support_from_counts("count", found.baskets))
-    return measures.insert_column(0, as_lists(found.sets, rows, found.names).alias("itemset"))
+def _describe_itemsets(chosen: NDArray[Any], found: Itemsets) -> pl.DataFrame:
+    itemsets, counts = as_lists(found.sets, chosen, found.names), found.counts.take(chosen)
+    return pl.DataFrame({"itemset": itemsets, "count": counts, "support": counts / found.baskets})
 
 
 def _describe_rules(rules: "Codes", found: Itemsets) -> pl.DataFrame:
-    sides = {
-        side: as_lists(found.sets, rules[:, place], found.names) for place, side in enumerate(SIDES)
-    }
-    return pl.DataFrame(sides).hstack(_measure(rules, found, MEASURES))
+    sides = [as_lists(found.sets, rules[at], found.names).alias(SIDES[at]) for at in range(2)]
+    measures = [
+        pl.Series(name, values, nan_to_null=name == "conviction")
+        for name, values in _measure(rules, found).items()
+    ]
+    return pl.DataFrame([*sides, *measures])
 
 
-def _in_blocks(rows: NDArray[Any], describe: Callable[[Any], pl.DataFrame]) -> pl.DataFrame:
-    """On all cores, and with intermediate columns that stay in the cache."""
-    blocks = [rows[start : start + _BLOCK] for start in range(0, max(len(rows), 1), _BLOCK)]
-    return pl.concat(kernels.threads.map_tasks(describe, blocks), rechunk=False)
+def _in_blocks(columns: NDArray[Any], work: Callable[[NDArray[Any]], T]) -> list[T]:
+    """On all cores, and with intermediate results that stay in the cache."""
+    total = max(columns.shape[-1], 1)  # With no columns, there is still an empty result.
+    return kernels.threads.map_blocks(lambda a, b: work(columns[..., a:b]), total, _BLOCK)
