@@ -4,6 +4,7 @@ Each itemset is found under its rarest item, the root. Only marked baskets count
 threshold, though all count towards the answer: that is how a rule's constraints prune the search.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -59,11 +60,15 @@ def mine(
         trail = _mine_roots(*baskets, *groups, dense, marked_total, names, goal, tally, task)
         return _read_trail(trail[:0] if past_limits(tally, goal) else trail)
 
-    try:
-        parts, counts = zip(*threads.map_tasks(run, range(len(tally))), strict=True)
-        return None if past_limits(tally, goal) else (concatenate(parts), np.concatenate(counts))
-    finally:
-        tally[0, HALTED] = 1  # After Ctrl-C, this stops the running tasks.
+    # A task is long, so this thread only waits: Ctrl-C can then reach it, and halt the others.
+    with ThreadPoolExecutor(1) as runner:
+        try:
+            found = runner.submit(threads.map_tasks, run, range(len(tally))).result()
+        except KeyboardInterrupt:
+            tally[0, HALTED] = 1
+            raise
+    parts, counts = zip(*found, strict=True)
+    return None if past_limits(tally, goal) else (concatenate(parts), np.concatenate(counts))
 
 
 def _read_trail(trail: Codes) -> tuple[Sets, Counts]:
