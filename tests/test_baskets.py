@@ -1,3 +1,5 @@
+import datetime
+
 import duckdb
 import polars as pl
 import pytest
@@ -117,3 +119,17 @@ def test_ids_and_the_macro(bare):
     named = WIDE.dm.baskets(COLUMNS, id="who")
     assert "".join(named["basket"]) == "xxxxxyyz"
     assert bare.sql(query, params=[COLUMNS, "who"]).pl().equals(named)
+
+
+def test_times_and_fractions_are_worded_as_in_sql(bare):
+    noon = datetime.datetime(2020, 1, 2, 12)
+    cells = {"at": noon, "time": noon.time(), "day": noon.date(), "tiny": 1e-7, "huge": 1e21}
+    row = pl.DataFrame([cells]).with_columns(single=pl.lit(0.1, pl.Float32))
+    store(bare, wide=row)
+    items = row.dm.baskets(row.columns)
+    assert items["item"][:3].to_list() == [
+        "at=2020-01-02 12:00:00",
+        "time=12:00:00",
+        "day=2020-01-02",
+    ]
+    assert bare.sql("FROM dm_baskets('wide', ?)", params=[row.columns]).pl().equals(items)

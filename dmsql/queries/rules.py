@@ -153,3 +153,7 @@ def best_offers(tree: PrefixTree, n: int) -> Node:
 def sentences() -> Node:
     sentence = fill("__dm_sentence(antecedent, consequent, confidence, lift)")
     return fill(f"SELECT :sentence AS sentence FROM {ROWS}", sentence=sentence)
+
+
+def in_words() -> Node:
+    return fill(f"SELECT CAST(value AS VARCHAR) FROM {ROWS}")

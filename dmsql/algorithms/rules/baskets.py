@@ -10,6 +10,7 @@ from dmsql import syntax
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import EngineError, InvalidArgument, InvalidData
+from dmsql.queries import rules as queries
 
 _SPACE = " \t\r\n\f\xa0"
 _PREAMBLE = "^\ufeff?(sep=.\n)?"  # What a spreadsheet may put before the first line.
@@ -48,7 +49,14 @@ def _items(name: str, values: pl.Series) -> pl.DataFrame:
             item=pl.lit(name)
         )
     rows = values.is_not_null().arg_true()
-    return pl.DataFrame({"row": rows, "item": f"{name}=" + values.gather(rows).cast(pl.String)})
+    return pl.DataFrame({"row": rows, "item": f"{name}=" + _in_words(values.gather(rows))})
+
+
+def _in_words(values: pl.Series) -> pl.Series:
+    """As `dm_baskets` words them. Polars has other habits for times and for small numbers."""
+    if values.dtype.is_float() or values.dtype.is_temporal():
+        return source_of(values.to_frame("value")).query(queries.in_words()).collect().to_series()
+    return values.cast(pl.String)
 
 
 def read_baskets(
