@@ -4,6 +4,10 @@
 CREATE OR REPLACE MACRO __dm_row_id() AS
     row_number() OVER ();
 
+-- The distinct values of a group. DuckDB's own DISTINCT keeps a table of all the rows besides.
+CREATE OR REPLACE MACRO __dm_set_of(x) AS
+    list_distinct(list(x));
+
 -- A row for each row of the source. With no basket column, the row number stands in.
 CREATE OR REPLACE MACRO __dm_basket_rows(source, basket, item) AS TABLE
     WITH __dm_picked AS (
@@ -142,7 +146,7 @@ CREATE OR REPLACE MACRO dm_baskets(source, columns, id := NULL) AS TABLE
             list_value(unpack({
                 'name': concat(alias(COLUMNS(columns))),
                 'text': CAST(__dm_label(COLUMNS(columns)) AS VARCHAR),
-                'number': CASE WHEN regexp_matches(typeof(COLUMNS(columns)), '^(BOOLEAN|FLOAT|DOUBLE|DECIMAL.*|\w*INT|U?INTEGER)$')
+                'number': CASE WHEN __dm_feature_type(typeof(COLUMNS(columns))) IN ('boolean', 'integer', 'number')
                     THEN TRY_CAST(COLUMNS(columns) AS DOUBLE) END
             })) AS cells
         FROM (SELECT *, row_number() OVER () AS __dm_place FROM __dm_given_source) AS __dm_numbered

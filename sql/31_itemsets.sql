@@ -1,11 +1,11 @@
 -- Apriori with no Python, one level of itemsets a step.
 
-CREATE OR REPLACE MACRO __dm_whole_problem(name, value) AS
+CREATE OR REPLACE MACRO __dm_whole_fault(name, value) AS
     CASE WHEN value < 1 OR value <> floor(value)
         THEN name || ' must be a whole number of 1 or more, not ' || value || '.'
     END;
 
-CREATE OR REPLACE MACRO __dm_share_problem(name, value) AS
+CREATE OR REPLACE MACRO __dm_share_fault(name, value) AS
     CASE WHEN NOT coalesce(value BETWEEN 0 AND 1, false)
         THEN name || ' must be a share from 0 to 1, not ' || coalesce(CAST(value AS VARCHAR), 'NULL') || '.'
             || CASE WHEN value > 1 AND value <= 100 THEN ' For ' || value || '%, write ' || value / 100 || '.' ELSE '' END
@@ -27,10 +27,10 @@ CREATE OR REPLACE MACRO __dm_apriori(source, basket, item, min_support, min_coun
     WITH RECURSIVE __dm_rows AS MATERIALIZED (
         SELECT __dm_row.__dm_basket, __dm_row.__dm_items
         FROM __dm_basket_rows(__dm_unless(coalesce(
-            __dm_share_problem('min_support', min_support),
-            __dm_whole_problem('min_count', min_count),
-            __dm_whole_problem('max_size', max_size),
-            __dm_whole_problem('max_results', coalesce(most, 0))), source), basket, item) AS __dm_row
+            __dm_share_fault('min_support', min_support),
+            __dm_whole_fault('min_count', min_count),
+            __dm_whole_fault('max_size', max_size),
+            __dm_whole_fault('max_results', coalesce(most, 0))), source), basket, item) AS __dm_row
     ),
     __dm_held AS MATERIALIZED (FROM __dm_basket_items('__dm_rows')),
     __dm_counted AS (

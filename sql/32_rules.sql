@@ -8,10 +8,10 @@ CREATE OR REPLACE MACRO dm_association_rules(
     __dm_sets AS MATERIALIZED (
         FROM __dm_apriori(
             __dm_unless(coalesce(
-                __dm_share_problem('min_confidence', min_confidence),
+                __dm_share_fault('min_confidence', min_confidence),
                 CASE WHEN min_lift < 0 THEN 'min_lift must be a number of 0 or more, not ' || min_lift || '.' END,
-                __dm_whole_problem('max_consequent', max_consequent),
-                __dm_whole_problem('max_results', coalesce(max_results, 0))), '__dm_given_source'),
+                __dm_whole_fault('max_consequent', max_consequent),
+                __dm_whole_fault('max_results', coalesce(max_results, 0))), '__dm_given_source'),
             basket, item, min_support, min_count, max_size, greatest(max_results, 10000000))
     ),
     -- Moving an item to the consequent never raises the confidence, so only confident rules grow.

@@ -5,7 +5,7 @@ CREATE OR REPLACE MACRO dm_recommend(source, basket, item, rules, n := 3) AS TAB
     WITH RECURSIVE __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
     __dm_given_rules AS NOT MATERIALIZED (FROM query_table(__dm_table_name(rules))),
     __dm_rows AS MATERIALIZED (
-        FROM __dm_basket_rows(__dm_unless(__dm_whole_problem('n', coalesce(n, 0)), '__dm_given_source'), basket, item)
+        FROM __dm_basket_rows(__dm_unless(__dm_whole_fault('n', coalesce(n, 0)), '__dm_given_source'), basket, item)
     ),
     __dm_rules AS MATERIALIZED (
         SELECT
