@@ -1,12 +1,26 @@
 -- A column of any type as a feature's value, as dmsql.features reads it.
 
+-- A value that keeps its type. Text compares by its bytes, whatever collation its column has.
+CREATE OR REPLACE MACRO __dm_bytewise
+    (x VARCHAR) AS x COLLATE "binary",
+    (x) AS x;
+
+-- Microseconds since 1970: of a date or a plain timestamp, and of one with a time zone.
+CREATE OR REPLACE MACRO __dm_micros(x) AS
+    coalesce(
+        CAST(epoch_us(x) AS DOUBLE),
+        CASE WHEN x > '1970-01-01' THEN CAST('Infinity' AS DOUBLE) WHEN x < '1970-01-01' THEN CAST('-Infinity' AS DOUBLE) END);
+
+CREATE OR REPLACE MACRO __dm_utc_micros(x) AS
+    __dm_micros(x);
+
 -- float64, with dates as days since 1970. NULL for a gap and for text.
 CREATE OR REPLACE MACRO __dm_as_number(x) AS
     CASE
         WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE'
-            THEN epoch_us(TRY_CAST(x AS TIMESTAMPTZ)) / CAST(86400000000 AS DOUBLE)
+            THEN __dm_utc_micros(TRY_CAST(x AS TIMESTAMPTZ)) / CAST(86400000000 AS DOUBLE)
         WHEN typeof(x) = 'DATE' OR regexp_full_match(typeof(x), 'TIMESTAMP\w*')
-            THEN epoch_us(TRY_CAST(x AS TIMESTAMP)) / CAST(86400000000 AS DOUBLE)
+            THEN __dm_micros(TRY_CAST(x AS TIMESTAMP)) / CAST(86400000000 AS DOUBLE)
         WHEN regexp_full_match(typeof(x), 'U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|BOOLEAN|DECIMAL\([\d, ]*\)')
             THEN nullif(TRY_CAST(x AS DOUBLE), CAST('NaN' AS DOUBLE))
     END;
@@ -18,7 +32,7 @@ CREATE OR REPLACE MACRO __dm_as_category(x) AS
         WHEN floor(__dm_as_number(x)) = __dm_as_number(x) AND abs(__dm_as_number(x)) < 1e18
             THEN CAST(CAST(__dm_as_number(x) AS BIGINT) AS VARCHAR)
         ELSE CAST(__dm_as_number(x) AS VARCHAR)
-    END;
+    END COLLATE "binary";
 
 -- What a model's `type` column calls a DuckDB type. NULL if no feature can have it.
 CREATE OR REPLACE MACRO __dm_feature_type(sql_type) AS
@@ -31,12 +45,28 @@ CREATE OR REPLACE MACRO __dm_feature_type(sql_type) AS
         WHEN regexp_full_match(sql_type, '(?s)VARCHAR|UUID|ENUM\(.*\)') THEN 'text'
     END;
 
+CREATE OR REPLACE MACRO __dm_infinite(name) AS
+    error(concat('The column ''', name, ''' has an infinite value. Filter those rows out, or make it NULL.'));
+
 -- A feature that must be a number, named for the message.
 CREATE OR REPLACE MACRO __dm_finite_feature(x, name) AS
     CASE
         WHEN coalesce(__dm_feature_type(typeof(x)), 'text') = 'text'
             THEN error(concat('The column ''', name, ''' is ', typeof(x), '. Cast it to a number, or leave it out.'))
-        WHEN isinf(__dm_as_number(x))
-            THEN error(concat('The column ''', name, ''' has an infinite value. Filter those rows out, or make it NULL.'))
+        WHEN isinf(__dm_as_number(x)) THEN __dm_infinite(name)
+        ELSE __dm_as_number(x)
+    END;
+
+-- Text that is more than a gap. A reader may give a column of nothing but gaps the type of text.
+CREATE OR REPLACE MACRO __dm_is_word(x) AS
+    __dm_feature_type(typeof(x)) = 'text'
+    AND __dm_as_category(x) NOT IN ('NA', 'N/A', 'n/a', '#N/A', '?', 'NULL', 'null', 'NaN', 'nan', '-');
+
+-- A feature that was a number or a date in training, from the rows to score.
+CREATE OR REPLACE MACRO __dm_scored_number(x, name) AS
+    CASE
+        WHEN __dm_is_word(x)
+            THEN error(concat('The feature ''', name, ''' is ', typeof(x), ' here, but was not text in training. Cast it to the same type.'))
+        WHEN isinf(__dm_as_number(x)) THEN __dm_infinite(name)
         ELSE __dm_as_number(x)
     END;

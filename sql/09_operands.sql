@@ -6,8 +6,11 @@ CREATE OR REPLACE MACRO __dm_nan() AS
 CREATE OR REPLACE MACRO __dm_number(x) AS
     nullif(CAST(x AS DOUBLE), __dm_nan());
 
+CREATE OR REPLACE MACRO __dm_is_infinite(x) AS
+    abs(CAST(x AS DOUBLE)) = CAST('Infinity' AS DOUBLE);
+
 CREATE OR REPLACE MACRO __dm_finite(x) AS
-    CASE WHEN abs(CAST(x AS DOUBLE)) = CAST('Infinity' AS DOUBLE)
+    CASE WHEN __dm_is_infinite(x)
         THEN error('Cannot scale or measure an infinite value. Filter it out, or make it NULL.')
         ELSE __dm_number(x)
     END;
@@ -26,12 +29,13 @@ CREATE OR REPLACE MACRO __dm_ratio(numerator, denominator) AS
 CREATE OR REPLACE MACRO __dm_tame(x) AS
     CASE WHEN abs(x) < CAST('1e150' AS DOUBLE) THEN x END;
 
--- Microseconds since 1970: of a date or a plain timestamp, and of one with a time zone.
-CREATE OR REPLACE MACRO __dm_micros(x) AS
-    CAST(epoch_us(x) AS DOUBLE);
+-- Text for a driver to compare. Each dialect adds its collation by bytes.
+CREATE OR REPLACE MACRO __dm_text(x) AS
+    CAST(x AS VARCHAR);
 
-CREATE OR REPLACE MACRO __dm_utc_micros(x) AS
-    __dm_micros(x);
+-- Polars needs telling that an instant keeps its own time zone.
+CREATE OR REPLACE MACRO __dm_filled_instant(x, fill) AS
+    coalesce(x, fill);
 
 CREATE OR REPLACE MACRO __dm_from_micros(x) AS
     make_timestamp(CAST(x AS BIGINT));

@@ -25,9 +25,9 @@ CREATE OR REPLACE MACRO __dm_transformed(x, f) AS
     CASE
         WHEN f IS NULL THEN NULL
         WHEN f.is_category THEN coalesce(__dm_as_category(x), f.fill_category)
-        WHEN f.keeps_type AND x IS NOT NULL THEN CAST(x AS VARCHAR)
+        WHEN f.keeps_type AND __dm_scored_number(x, f.name) IS NOT NULL THEN CAST(x AS VARCHAR)
         WHEN f.keeps_type THEN f.fill_text
-        ELSE CAST((coalesce(__dm_finite_feature(x, f.name), f.fill) - f.center) / f.scale AS VARCHAR)
+        ELSE CAST((coalesce(__dm_scored_number(x, f.name), f.fill) - f.center) / f.scale AS VARCHAR)
     END;
 
 CREATE OR REPLACE MACRO dm_transform(source, model) AS TABLE

@@ -17,7 +17,8 @@ CREATE OR REPLACE MACRO __dm_label_order(x) AS
 -- Each pair of classes that occurs, and its count. The union gives both sides one type.
 CREATE OR REPLACE MACRO __dm_pair_counts(source, actual, predicted) AS TABLE
     WITH __dm_pairs AS (
-        SELECT COLUMNS([actual]) AS __dm_a, COLUMNS([predicted]) AS __dm_p FROM query_table(source)),
+        SELECT __dm_bytewise(__dm_x) AS __dm_a, __dm_bytewise(__dm_y) AS __dm_p
+        FROM (SELECT COLUMNS([actual]) AS __dm_x, COLUMNS([predicted]) AS __dm_y FROM query_table(source))),
     __dm_cells AS MATERIALIZED (
         SELECT __dm_class(__dm_a, actual) AS __dm_actual, __dm_class(__dm_p, predicted) AS __dm_predicted, count(*) AS __dm_n
         FROM __dm_pairs
@@ -114,7 +115,7 @@ COMMENT ON MACRO TABLE dm_regression_metrics IS 'One row with the count, ME, MAE
 -- Numbers match by value, whatever their types, and the rest by their text.
 CREATE OR REPLACE MACRO __dm_is_class(x, class) AS
     CASE WHEN __dm_as_number(x) IS NULL OR __dm_as_number(class) IS NULL
-        THEN CAST(x AS VARCHAR) = CAST(class AS VARCHAR)
+        THEN __dm_bytewise(CAST(x AS VARCHAR)) = CAST(class AS VARCHAR)
         ELSE __dm_as_number(x) = __dm_as_number(class)
     END;
 

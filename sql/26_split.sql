@@ -26,12 +26,22 @@ CREATE OR REPLACE MACRO __dm_key_number(x, name) AS
             THEN error(concat('The key ''', name, ''' has gaps. Filter those rows out, or give them keys.'))
         WHEN typeof(x) IN ('BOOLEAN', 'INTEGER', 'BIGINT') THEN TRY_CAST(x AS BIGINT)
         WHEN __dm_feature_type(typeof(x)) = 'text' THEN __dm_text_number(CAST(x AS VARCHAR))
+        WHEN isinf(__dm_as_number(x)) THEN __dm_infinite(name)
         WHEN __dm_feature_type(typeof(x)) = 'timestamptz' THEN CAST(__dm_utc_micros(TRY_CAST(x AS TIMESTAMPTZ)) AS BIGINT)
         WHEN __dm_feature_type(typeof(x)) IN ('date', 'timestamp') THEN CAST(__dm_micros(TRY_CAST(x AS TIMESTAMP)) AS BIGINT)
         WHEN floor(__dm_as_number(x)) = __dm_as_number(x) AND abs(__dm_as_number(x)) < 1e37
             THEN CAST(TRY_CAST(x AS HUGEINT) % 4611686018427387904 AS BIGINT)
         ELSE error(concat('The key ''', name, ''' must be whole numbers, dates or text. Cast it to text.'))
     END;
+
+CREATE OR REPLACE MACRO __dm_stratum_label(x, name) AS
+    __dm_bytewise(CASE
+        WHEN __dm_feature_type(typeof(x)) IS NULL
+            THEN error(concat('The column ''', name, ''' is ', typeof(x), '. Cast it to a number, a boolean, a date or text.'))
+        WHEN __dm_feature_type(typeof(x)) LIKE 'timestamp%'
+            THEN error(concat('The timestamps in ''', name, ''' cannot be categories. Cast them to text.'))
+        ELSE __dm_label(x)
+    END);
 
 -- The whole rows that each part is sure of. The first part always has one.
 CREATE OR REPLACE MACRO __dm_sure_rows(size, shares) AS
@@ -103,7 +113,7 @@ CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stra
         SELECT
             *,
             __dm_key_number(COLUMNS([coalesce(key, '__dm_row')]), key) AS __dm_key,
-            __dm_label(COLUMNS([coalesce(stratify, '__dm_all')])) AS __dm_class
+            __dm_stratum_label(COLUMNS([coalesce(stratify, '__dm_all')]), stratify) AS __dm_class
         FROM __dm_numbered),
     __dm_rows AS MATERIALIZED (SELECT *, __dm_draw(__dm_key, CAST(seed AS BIGINT)) AS __dm_place FROM __dm_keyed),
     __dm_ranks AS (

@@ -22,14 +22,14 @@ CREATE OR REPLACE MACRO __dm_basket_rows(source, basket, item) AS TABLE
                 THEN error('basket can be NULL only if item is a list column, and ' || item || ' is not one.')
             WHEN __dm_label(__dm_row.__dm_basket) IS NULL
                 THEN error('The basket column ' || basket || ' has gaps. Filter those rows out, or give them an id.')
-            ELSE __dm_row.__dm_basket
+            ELSE __dm_bytewise(__dm_row.__dm_basket)
         END AS __dm_basket,
         __dm_row.__dm_items
     FROM __dm_picked AS __dm_row;
 
 -- A row for each item of each basket. Going two deep unnests a list column and leaves any other.
 CREATE OR REPLACE MACRO __dm_basket_items(basket_rows) AS TABLE
-    SELECT DISTINCT __dm_row.__dm_basket, __dm_row.__dm_item
+    SELECT DISTINCT __dm_row.__dm_basket, __dm_bytewise(__dm_row.__dm_item) AS __dm_item
     FROM (
         SELECT __dm_row.__dm_basket, unnest([__dm_row.__dm_items], max_depth := 2) AS __dm_item
         FROM query_table(basket_rows) AS __dm_row

@@ -18,9 +18,10 @@ from polars.testing import assert_frame_equal
 
 import dmsql
 from dmsql.engines.inputs import source_of
+from dmsql.engines.postgres import Postgres
 from dmsql.syntax import column, fill
 from tests import test_formulas
-from tests.conftest import store
+from tests.conftest import Sources, store
 
 ROWS = pl.DataFrame({"id": [1, 2, 3], "x": [1.0, 2.0, 6.0]})
 HOSTILE = ["it's", 'say "no"', "a\\b", "${env:HOME}", "$1 ? %s :x {0}", "é\n`--`", "'); DROP t; --"]
@@ -285,3 +286,28 @@ def test_a_process_can_fork_after_a_query():
     """Starting Spark does."""
     dmsql.table(Path(__file__).parents[1] / "examples" / "penguins.csv").pl()
     assert subprocess.run(["true"], preexec_fn=lambda: None).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rows: dmsql.regression_metrics(rows, "x", "id").rows(),
+        lambda rows: dmsql.split(rows, key="id", stratify="x")[0].sql,
+    ],
+    ids=["regression_metrics", "split"],
+)
+def test_passes_see_one_state_while_another_session_writes(
+    postgres, postgres_uri, monkeypatch, call
+):
+    name = Sources("postgres", postgres).put(ROWS)
+    rows = dmsql.table(name, postgres)
+    expected, fetch = call(rows), Postgres.fetch
+
+    def fetch_then_write(engine, sql):
+        found = fetch(engine, sql)
+        run(writer, f"INSERT INTO {name} SELECT max(id) + 1, 100 FROM {name}")
+        return found
+
+    with adbc_driver_postgresql.dbapi.connect(postgres_uri, autocommit=True) as writer:
+        monkeypatch.setattr(Postgres, "fetch", fetch_then_write)
+        assert call(rows) == expected

@@ -11,6 +11,7 @@ from dmsql.algorithms.metrics import amounts, require_rows
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source, listing
 from dmsql.errors import InvalidArgument, TooLarge
+from dmsql.expr.metrics import f1_from_counts
 from dmsql.expr.operands import is_text, quotient
 from dmsql.queries import metrics as queries
 from dmsql.syntax import Node, fill
@@ -69,7 +70,7 @@ def _curve(counts: _Counts) -> pl.DataFrame:
         tn=tn,
         precision=quotient(tp, calls),
         recall=quotient(tp, positives),
-        f1=quotient(2 * tp, calls + positives),
+        f1=f1_from_counts(tp, fp + fn),
         accuracy=quotient(tp + tn, count),
     )
     return curve.collect()
@@ -79,7 +80,7 @@ def _is_class(label: Node, dtype: pl.DataType, positive: object) -> Node:
     """NULL at a gap. A value of another type is no class, and no engine may try to cast it."""
     value = positive.item() if isinstance(positive, np.generic) else positive
     if is_text(dtype):
-        label, fits = fill("CAST(:x AS VARCHAR)", x=label), isinstance(value, str)
+        label, fits = fill("__dm_text(:x)", x=label), isinstance(value, str)
     elif dtype == pl.Boolean:
         value, fits = bool(value), value in (0, 1)
     elif dtype.is_numeric():

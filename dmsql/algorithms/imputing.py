@@ -37,17 +37,22 @@ class Imputer(Transformer):
         return self.encoding.to_frame().select(pl.col("feature").alias("column"), "fill", values)
 
     def _expression(self, feature: Feature, source: Source | None) -> Node:
+        name = feature.name if source is None else source.column(feature.name)
+        x, value = syntax.column(name), _fill_value(feature)
+        kind = feature.type if source is None else feature.type_in(source)
         if self._output_type(feature) == pl.Float64:
-            value = Feature(feature.name, "number").read(source)
-        elif feature.type == "text":
-            value = feature.read(source)
-        else:
-            value = syntax.column(feature.name if source is None else source.column(feature.name))
-            if source is not None and source.schema[value.name].is_float():
-                value = features.label(source, value.name)
-            elif feature.type == "timestamptz":  # Polars will not mix two time zones.
-                value = fill("__dm_from_utc_micros(__dm_utc_micros(:x))", x=value)
-        return fill("coalesce(:x, :fill)", x=value, fill=_fill_value(feature))
+            x = Feature(name, "number").read(source)
+        elif kind is None:
+            return syntax.literal(value)
+        elif feature.type == "text":  # Which is not compared, and so keeps any collation.
+            x = fill("CAST(:x AS VARCHAR)", x=x) if kind == "text" else feature.read(source)
+        elif kind == "number" and source is not None:
+            x = features.label(source, name)
+        elif feature.type == "timestamptz":
+            if kind != "timestamptz":
+                x = fill("__dm_from_utc_micros(__dm_micros(:x))", x=x)
+            return fill("__dm_filled_instant(:x, :fill)", x=x, fill=value)
+        return fill("coalesce(:x, :fill)", x=x, fill=value)
 
     def _output_type(self, feature: Feature) -> Any:
         is_amount = feature.type == "integer" and not feature.is_category
@@ -89,7 +94,6 @@ def _fill_value(feature: Feature) -> object:
         return feature.fill in (1, "true")
     if isinstance(feature.fill, str):
         text = pl.Series([feature.fill])
-        return (text.str.to_date() if feature.type == "date" else text.cast(_TYPES[feature.type]))[
-            0
-        ]
+        typed = text.str.to_date() if feature.type == "date" else text.cast(_TYPES[feature.type])
+        return typed.item()
     return feature.original(feature.fill or 0.0)

@@ -47,12 +47,15 @@ def split(
 
     @cache
     def assigned() -> Source:
-        rows = source.steady() if key is None else source.refusing(queries.key_faults(source, key))
-        rows = _stratified(queries.shuffled(rows, key, seed), source, stratify)
-        if key is not None and stratify is not None and queries.has_mixed_keys(rows):
-            rows = rows.with_columns({STRATUM: queries.RAREST_OF_KEY})
-        with rows.select(queries.PLACES).hold_if_local(row_bytes=12) as draws:
-            return queries.with_part(rows, _limits(draws, shares))
+        rows = source.steady() if key is None else source
+        with rows.snapshot():
+            if key is not None:
+                rows = rows.refusing(queries.key_faults(source, key))
+            rows = _stratified(queries.shuffled(rows, key, seed), source, stratify)
+            if key is not None and stratify is not None and queries.has_mixed_keys(rows):
+                rows = rows.with_columns({STRATUM: queries.RAREST_OF_KEY})
+            with rows.select(queries.PLACES).hold_if_local(row_bytes=12) as draws:
+                return queries.with_part(rows, _limits(draws, shares))
 
     def part(position: int) -> Source:
         with once:  # Lazy parts may start at the same time, and must see the same rows.

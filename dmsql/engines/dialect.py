@@ -50,7 +50,7 @@ class Dialect:
     name: ClassVar[str] = "duckdb"
     folds_case: ClassVar[bool] = False  # Whether a name without quotes means its lower case.
     # Macros that this engine spells its own way. {0} is the first argument.
-    spellings: ClassVar[Mapping[str, str]] = {}
+    spellings: ClassVar[Mapping[str, str]] = {"__dm_text": 'CAST({0} AS VARCHAR) COLLATE "binary"'}
 
     def render(self, tree: Node, tables: Mapping[str, str] | None = None) -> str:
         """`tables` gives the query that stands for each table the tree names."""

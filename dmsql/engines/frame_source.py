@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 
 import polars as pl
@@ -120,8 +120,11 @@ class FrameSource(Source):
         if row_bytes is None or (count := self.count()) * row_bytes <= self.memory:
             yield FrameSource(self.collect(), self.origin, held=True)
         else:
-            yield FrameSource(self.frame, self.origin)
-            sql_source.require_unchanged(count, self.count())
+            with self._same_count(count):
+                yield FrameSource(self.frame, self.origin)
+
+    def snapshot(self) -> AbstractContextManager[Source]:
+        return self._same_count(self.count())
 
     def refusing(self, faults: Mapping[str, Node]) -> Source:
         if isinstance(self.frame, pl.DataFrame) or not faults:

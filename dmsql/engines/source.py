@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, TypeAlias
@@ -93,6 +93,11 @@ class Source(ABC):
             raise InvalidArgument(f"{argument} names {max(found, key=found.count)!r} twice.")
         return found
 
+    def plain(self, name: str) -> Node:
+        """A column in which text compares by its bytes, whatever collation the table gives it."""
+        x = syntax.column(name)
+        return syntax.fill("__dm_text(:x)", x=x) if self.schema[name] == pl.String else x
+
     def require_new(self, names: Iterable[str], advice: str = "Rename it first.") -> None:
         """Refuse to overwrite a column. Case counts for nothing, as in SQL."""
         taken = {known.casefold(): known for known in self.schema}
@@ -167,9 +172,13 @@ class Source(ABC):
         With no `row_bytes`, they come to Python whatever their size.
         """
 
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager["Source"]:
+        """These rows in one state for all the passes inside, or an error if their count moves."""
+
     def hold_if_local(self, row_bytes: int) -> AbstractContextManager["Source"]:
-        """`hold`, for a pass or two: a warehouse reduces its rows sooner than it can send them."""
-        return self.hold(row_bytes) if self.local else nullcontext(self)
+        """`hold`, for a few passes: a warehouse reduces its rows sooner than it can send them."""
+        return self.hold(row_bytes) if self.local else self.snapshot()
 
     @abstractmethod
     def refusing(self, faults: Mapping[str, Node]) -> "Source":
@@ -199,6 +208,15 @@ class Source(ABC):
     def save(self, name: str, overwrite: bool) -> None:
         """Store these rows as a table on their connection."""
         raise InvalidData(NO_QUERY)
+
+    @contextmanager
+    def _same_count(self, before: int) -> Iterator["Source"]:
+        yield self
+        if (after := self.count()) != before:
+            raise InvalidData(
+                f"The table went from {before:,} to {after:,} rows between two passes. "
+                "Run again when nothing is writing to it, or on a copy."
+            )
 
     def _refuse_now(self, faults: Mapping[str, Node]) -> None:
         if faults:

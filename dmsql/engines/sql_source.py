@@ -1,7 +1,7 @@
 """Rows that a query gives on some engine."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
 import polars as pl
@@ -14,7 +14,7 @@ from dmsql.engines.duckdb import BASE, DuckDB
 from dmsql.engines.engine import Engine
 from dmsql.engines.source import Computation, Origin, Rows, Schema, Source
 from dmsql.engines.table import Table
-from dmsql.errors import InvalidArgument, InvalidData
+from dmsql.errors import InvalidArgument
 from dmsql.syntax import ROWS, Columns, Node, fill
 
 _POSITION = "__dm_position"
@@ -106,11 +106,18 @@ class SqlSource(Source):
                 pinned = SqlSource(self.engine, self.sql, self.origin)
                 pinned._count = count = self.count()
                 if count * row_bytes > self.memory:
-                    yield pinned
-                    if not steady:
-                        require_unchanged(count, self.count())
+                    with nullcontext() if steady else self._same_count(count):
+                        yield pinned
                     return
         yield frame_source.FrameSource(self.collect(), self.origin, held=True)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Source]:
+        with (
+            self.engine.snapshot() as steady,
+            nullcontext() if steady else self._same_count(self.count()),
+        ):
+            yield self
 
     def refusing(self, faults: Mapping[str, Node]) -> Source:
         # Now, and by counting: an error raised inside a query would abort the user's transaction.
@@ -157,11 +164,3 @@ class SqlSource(Source):
             return self.query(tree, **inputs)
         tree.set("order", fill(f"SELECT 1 ORDER BY {_POSITION}").args["order"])
         return self.numbered(_POSITION).query(tree, **inputs)
-
-
-def require_unchanged(before: int, after: int) -> None:
-    if before != after:
-        raise InvalidData(
-            f"The table went from {before:,} to {after:,} rows between two passes. "
-            "Run again when nothing is writing to it, or on a copy."
-        )

@@ -70,6 +70,9 @@ __all__ = [
 
 # The internal macros that drivers use.
 _number = operands.number
+_text = operands.text
+_is_infinite = operands.is_infinite
+_filled_instant = operands.filled_instant
 _tame = operands.tame
 _micros = _utc_micros = operands.micros
 _from_micros = operands.from_micros

@@ -1,5 +1,6 @@
 """How the formulas read their operands: in float64, with NaN missing like null."""
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -38,6 +39,14 @@ def nan() -> pl.Expr:
 
 def number(x: Operand) -> pl.Expr:
     return double(x).fill_nan(None)
+
+
+def text(x: Operand) -> pl.Expr:
+    return operand(x).cast(pl.String)
+
+
+def is_infinite(x: Operand) -> pl.Expr:
+    return operand(x).is_infinite()
 
 
 def refuse_infinite(values: pl.Series) -> None:
@@ -109,7 +118,19 @@ def tame(x: Operand) -> pl.Expr:
 
 def micros(x: Operand) -> pl.Expr:
     """Microseconds since 1970, of a date or a timestamp."""
-    return operand(x).dt.epoch("us").cast(pl.Float64)
+
+    def count(moments: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        # Polars has no infinite date. DuckDB's arrives as the largest integer, or its negative.
+        ticks, most = moments.to_physical(), 2**31 - 1 if dtype == pl.Date else 2**63 - 1
+        finite = moments.dt.epoch("us").cast(pl.Float64)
+        return pl.when(ticks.abs() == most).then(double(ticks) * math.inf).otherwise(finite)
+
+    return operand(x).pipe_with_dtype(count)
+
+
+def filled_instant(x: Operand, fill: Operand) -> pl.Expr:
+    """Gaps filled with an instant, in the column's own time zone and unit."""
+    return operand(x).fill_null(operand(fill).cast(pl.dtype_of(operand(x))))
 
 
 def from_micros(x: Operand) -> pl.Expr:

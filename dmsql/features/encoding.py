@@ -1,6 +1,5 @@
 """What a model learned about its features, and how that turns any table into numbers."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 from dmsql import kernels, syntax
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidModel, TooLarge
-from dmsql.features.feature import TYPES, Feature
-from dmsql.syntax import Columns, Node, fill
+from dmsql.features.feature import TYPES, Feature, infinities
+from dmsql.syntax import Columns, Node
 
 T = TypeVar("T")
 
@@ -65,19 +64,10 @@ class Encoding:
 
     def checked(self, source: Source) -> Source:
         """The rows to score, once their features are there, of the right kind, and finite."""
-        floats = []
         for feature in self:
-            feature.read(source)  # Refuses a column that is absent or of another kind.
-            name = source.column(feature.name)
-            if not feature.is_category and source.schema[name].is_float():
-                floats.append(name)
-        if floats and source.origin.kind == "frame":  # A finite sum clears a column far sooner.
-            sums = source.collect().select(pl.selectors.by_name(floats).sum())
-            floats = [name for name in floats if not math.isfinite(sums[name].item())]
-        is_infinite = "abs(CAST(:x AS DOUBLE)) = :infinity"
-        return source.refusing(
-            {infinite(n): fill(is_infinite, x=syntax.column(n), infinity=math.inf) for n in floats}
-        )
+            feature.type_in(source)
+        numbers = [source.column(feature.name) for feature in self if not feature.is_category]
+        return source.refusing(infinities(source, numbers))
 
     def read(self, source: Source | None = None) -> dict[str, Node]:
         """The values from a source's raw columns, or with no source, for an export."""
@@ -166,7 +156,3 @@ def _each(function: Callable[[int], T], features: int, rows: int) -> list[T]:
     if rows < _WORTH_THREADS:
         return [function(position) for position in range(features)]
     return kernels.threads.map_tasks(function, range(features))
-
-
-def infinite(name: str) -> str:
-    return f"The column {name!r} has an infinite value. Filter those rows out, or make it NULL."

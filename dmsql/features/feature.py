@@ -2,6 +2,7 @@
 
 import datetime
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,18 +69,18 @@ class Feature:
         infinite value counts as a gap because nothing could refuse it.
         """
         name = self.name if source is None else source.column(self.name, "features")
-        kind = self.type if source is None else self._type_in(source, name)
+        kind = self.type if source is None else self.type_in(source)
         x = syntax.column(name)
         if kind is None:
             kind, x = "number", fill("CASE WHEN :x IS NULL THEN :nan END", x=x, nan=math.nan)
         if self.is_category:
             if kind == "number":
                 return fill(_CODE_AS_TEXT, x=fill("__dm_number(:x)", x=x), largest=1e18)
-            return fill("CAST(:x AS VARCHAR)", x=x)
-        if source is None and kind in ("number", "integer"):
-            x = fill("CAST(:x AS DOUBLE)", x=x)
-            return fill("CASE WHEN abs(:x) < :infinity THEN :x END", x=x, infinity=math.inf)
-        return fill(_AS_NUMBER[kind], x=x, day=_MICROS_A_DAY)
+            return fill("__dm_text(:x)", x=x)
+        if source is not None or kind == "boolean":
+            return fill(_AS_NUMBER[kind], x=x, day=_MICROS_A_DAY)
+        x = fill(_AS_NUMBER[kind if kind in TEMPORAL else "integer"], x=x, day=_MICROS_A_DAY)
+        return fill("CASE WHEN abs(:x) < :infinity THEN :x END", x=x, infinity=math.inf)
 
     def filled(self, value: Node) -> Node:
         return value if self.fill is None else fill("coalesce(:x, :fill)", x=value, fill=self.fill)
@@ -128,8 +129,12 @@ class Feature:
             return moment.replace(tzinfo=datetime.UTC)
         return moment.date() if self.type == "date" and value == math.floor(value) else moment
 
-    def _type_in(self, source: Source, name: str) -> str | None:
-        """None for a column of nothing but gaps, which a reader may have given any type."""
+    def type_in(self, source: Source) -> str | None:
+        """The type of its column in rows to score, which must be there and of the same kind.
+
+        None for a column of nothing but gaps, which a reader may have given any type.
+        """
+        name = source.column(self.name, "features")
         kind, dtype = _type_of(source, name), source.schema[name]
         if self.is_category:
             fits = "text" in (kind, self.type) or {kind, self.type} <= {"number", "integer"}
@@ -137,7 +142,7 @@ class Feature:
         else:
             fits = kind != "text" and (kind in TEMPORAL) == (self.type in TEMPORAL)
         if not fits and dtype != pl.Null:
-            text = fill("CAST(:x AS VARCHAR)", x=syntax.column(name))
+            text = fill("__dm_text(:x)", x=syntax.column(name))
             if not source.filter(fill(":x NOT IN (:marks)", x=text, marks=MARKS)).count():
                 return None
             raise InvalidData(
@@ -152,7 +157,23 @@ def label(source: Source, name: str) -> Node:
     _type_of(source, name)
     if source.schema[name].is_float():
         return fill("CASE WHEN __dm_number(:x) IS NOT NULL THEN :x END", x=syntax.column(name))
-    return syntax.column(name)
+    return source.plain(name)
+
+
+def infinities(source: Source, names: Iterable[str]) -> dict[str, Node]:
+    """For `Source.refusing`: a fault for each of the columns that could hold an infinite value."""
+    faults = {}
+    for name in names:
+        kind, x = _type_of(source, name), syntax.column(name)
+        if kind in TEMPORAL:
+            x = fill(_AS_NUMBER[kind], x=x, day=_MICROS_A_DAY)
+        if kind in TEMPORAL or source.schema[name].is_float():
+            faults[infinite(name)] = fill("__dm_is_infinite(:x)", x=x)
+    return faults
+
+
+def infinite(name: str) -> str:
+    return f"The column {name!r} has an infinite value. Filter those rows out, or make it NULL."
 
 
 def _type_of(source: Source, name: str) -> str:

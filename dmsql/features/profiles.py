@@ -10,8 +10,7 @@ import polars as pl
 from dmsql import syntax
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData, TooLarge
-from dmsql.features.encoding import infinite
-from dmsql.features.feature import Feature
+from dmsql.features.feature import Feature, infinite
 from dmsql.syntax import fill
 
 MAX_CATEGORIES = 100_000

@@ -7,7 +7,7 @@ import polars as pl
 from dmsql import syntax
 from dmsql.engines.frame_source import FrameSource
 from dmsql.engines.source import Source
-from dmsql.features import Feature, label
+from dmsql.features.feature import Feature, infinities, label
 from dmsql.syntax import ROWS, Node, fill
 
 DRAW, LABEL, STRATUM, PART = "__dm_place", "__dm_class", "__dm_stratum", "__dm_part"
@@ -31,7 +31,7 @@ _NUMBERS = {
 def key_faults(source: Source, key: str) -> dict[str, Node]:
     x = label(source, key)
     gaps = f"The key {key!r} has gaps. Filter those rows out, or give them keys."
-    faults = {gaps: fill(":x IS NULL", x=x)}
+    faults = {gaps: fill(":x IS NULL", x=x), **infinities(source, [key])}
     if Feature.of(source, key).type == "number":
         x = fill("CAST(:x AS DOUBLE)", x=x)
         unfit = fill("floor(:x) <> :x OR abs(:x) >= :largest", x=x, largest=1e37)

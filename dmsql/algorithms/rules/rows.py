@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dmsql import kernels, syntax
+from dmsql import kernels
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidArgument
 from dmsql.queries import rules as queries
@@ -44,7 +44,7 @@ class BasketRows:
         for name, kind in [(item, inner), (basket, source.schema.get(basket or ""))]:
             if kind is not None and (kind.is_nested() or kind == pl.Object):
                 raise InvalidArgument(f"{name!r} holds values of type {kind}. Use numbers or text.")
-        columns = {role: syntax.column(name) for role, name in names.items()}
+        columns = {role: source.plain(name) for role, name in names.items()}
         return cls(source.select(columns), basket, inner, is_list)
 
     @property
@@ -59,7 +59,10 @@ class BasketRows:
         )
 
     def long(self, source: Source) -> Source:
-        return source.query(queries.long_rows(self.is_list, self.basket is not None))
+        rows = source.query(queries.long_rows(self.is_list, self.basket is not None))
+        if self.is_list and self.dtype == pl.String:  # A list's items can have a collation too.
+            return rows.with_columns({"item": rows.plain("item")})
+        return rows
 
     def items(self, name: str, values: object) -> pl.Series:
         """The items that an argument lists, in a type that compares with the table's."""
