@@ -21,13 +21,15 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only jobs whose topic and name have them all")
     parser.add_argument(
-        "--only", choices=["jobs", "grid", "large"], help="by default, jobs and grid"
+        "--only", choices=["jobs", "grid", "large", "memory"], help="by default, jobs and grid"
     )
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes of the grid")
     parser.add_argument("--json", type=Path, help="also append the results to this file")
     options = parser.parse_args()
 
-    print(report.HEADER, flush=True)
+    weighing = options.only == "memory"
+    run = runner.weighed if weighing else runner.timed
+    print(report.MEMORY_HEADER if weighing else report.HEADER, flush=True)
     disagreements = 0
     for kind, label, task in _tasks(options.seed):
         wanted = [options.only] if options.only else ["jobs", "grid"]
@@ -35,12 +37,14 @@ def main():
             continue
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:
-                result = process.submit(runner.run, *task).result()
+                result = process.submit(run, *task).result()
             except FileNotFoundError as error:
                 print(f"Skipped {label}: {error}. Point DMSQL_DATA at the data.", file=sys.stderr)
                 continue
-        print(report.row(result), flush=True)
-        disagreements += not result["agree"]
+        if result is None:  # Not every function has a macro.
+            continue
+        print(report.memory_row(result) if weighing else report.row(result), flush=True)
+        disagreements += not (weighing or result["agree"])
         if options.json:
             with options.json.open("a") as file:
                 print(json.dumps(result), file=file)
@@ -59,6 +63,8 @@ def _tasks(seed):
             for rows in grid.sizes(family):
                 label = f"{found.name} {family.name}, {rows:,} rows".lower()
                 yield "grid", label, (found.name, "grid", place, rows, seed)
+            for interface in grid.INTERFACES:  # At the largest size.
+                yield "memory", label, (found.name, place, interface, rows, seed)
 
 
 if __name__ == "__main__":

@@ -11,13 +11,18 @@ import polars as pl
 import dmsql
 from benchmarks.job import Job
 
+INTERFACES = ["frame", "lazy", "DuckDB", "Parquet", "SQL"]
+
 
 def sizes(family):
     return [1000, family.rows, 10 * family.rows]
 
 
-def job(family, rows, seed):
-    case = family.draw(rows, np.random.default_rng([seed, rows, zlib.crc32(family.name.encode())]))
+def draw(family, rows, seed):
+    return family.draw(rows, np.random.default_rng([seed, rows, zlib.crc32(family.name.encode())]))
+
+
+def job(family, rows, case):
     folder = tempfile.TemporaryDirectory()
     path, con = Path(folder.name) / "t.parquet", duckdb.connect()
 
@@ -46,6 +51,11 @@ def job(family, rows, seed):
         speedup=case.speedup if rows > 1000 else None,
         seconds=None if rows > 1000 else 0.05,
         compare_interfaces=False,
+        reading={
+            "DuckDB": lambda _: con.table("t").pl(),
+            "Parquet": lambda _: con.read_parquet(str(path)).pl(),
+        },
+        spread=1.5 if rows == max(sizes(family)) else None,
     )
 
 

@@ -20,13 +20,15 @@ class Job:
 
     name: str
     make: Callable[[], Any]  # The input, which every contender is given. Not timed.
-    ours: Mapping[str, Contender]  # By interface. The first is the one that targets apply to.
+    ours: Mapping[str, Contender]  # By interface. The first one races the peers.
     peers: Mapping[str, Contender] = field(default_factory=dict)
     agree: Callable[[Any, Any], bool] | None = None  # Our first result, and any other.
     speedup: float | None = None  # The target, against the fastest peer.
     seconds: float | None = None  # The target, where it is a time.
     megabytes: float | None = None  # The target for the peak of the whole process.
     compare_interfaces: bool = True  # Whether `agree` also takes our other results.
+    reading: Mapping[str, Contender] = field(default_factory=dict)  # An interface's bare fetch.
+    spread: float | None = None  # The target for each Python interface, in times the best one.
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,4 @@ class Case:
     sql: str | None = None  # The same work after `install`, on the table `t`.
     extra: Mapping[str, pl.DataFrame] = field(default_factory=dict)  # More tables for `sql`.
     speedup: float = 2
+    spare_bytes: int = 0  # What the limit on memory allows besides, such as a linkage's pairs.

@@ -15,17 +15,18 @@ def measure(job):
     """The best time of each contender, whether they agree, and our peak memory."""
     given = job.make()
     ours, peers, megabytes, agree = {}, {}, None, True
-    _reset_peak()
+    reset_peak()
     for name, contender in job.ours.items():
         ours[name], result = _best(contender, given)
         if len(ours) == 1:
-            megabytes, answer = _peak(), result
+            megabytes, answer = in_use("VmHWM"), result
         elif job.agree and job.compare_interfaces:
             agree &= bool(job.agree(answer, result))
     for name, contender in job.peers.items():
         peers[name], result = _best(contender, given)
         agree &= job.agree is None or bool(job.agree(answer, result))
-    return {"ours": ours, "peers": peers, "agree": agree, "megabytes": megabytes}
+    reading = {name: _best(read, given)[0] for name, read in job.reading.items()}
+    return {"ours": ours, "peers": peers, "reading": reading, "agree": agree, "peak": megabytes}
 
 
 def _best(contender, given):
@@ -44,15 +45,16 @@ def _best(contender, given):
     return min(times), result
 
 
-def _reset_peak():
+def reset_peak():
     """Forget what making the input took. Only Linux can, or reports a peak."""
     gc.collect()
     if Path("/proc/self/clear_refs").exists():
         Path("/proc/self/clear_refs").write_text("5")
 
 
-def _peak():
+def in_use(field):
+    """Megabytes: "VmRSS" now, or "VmHWM" at the peak."""
     status = Path("/proc/self/status")
     if not status.exists():
         return None
-    return int(status.read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    return int(status.read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
