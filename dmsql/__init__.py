@@ -106,7 +106,6 @@ namespace.register(
     classification_metrics,
     cluster_quality,
     confusion_matrix,
-    confusion_matrix,
     cutoff_curve,
     decision_tree,
     distance_matrix,

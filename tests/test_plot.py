@@ -115,6 +115,7 @@ def test_a_long_cutoff_curve_is_thinned_around_its_best():
     assert "of 20,000 cutoffs" in drawn_text(chart)
     recall = (rows.filter("y")["p"] >= 0.5).mean()
     assert f"recall {recall:.3f}" in notes(plot.cutoffs(curve, cutoff=0.5))
+    assert "no row counts as positive" in notes(plot.cutoffs(curve.head(9), cutoff=1))
 
 
 def test_dendrogram_follows_scipy_and_the_cut():

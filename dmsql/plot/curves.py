@@ -65,11 +65,14 @@ def cutoffs(table: Data, *, cutoff: float | None = None) -> Chart:
         at = rows["f1"].arg_max() or 0
         cutoff, lead = values[at], "F1 is best at"
     else:
-        cutoff, lead = arguments.number("cutoff", cutoff, min(values[0], 0), values[-1]), "At"
-        at = int(np.searchsorted(values, cutoff))
-    scores = (f"{name} {rows[column][at]:.3f}" for column, name in _CUTOFF_METRICS.items())
-    notes = [f"{lead} {cutoff:.4g}: {', '.join(scores)}"]
-    shown = _thinned(rows, values, at, notes, "cutoffs").rename(_CUTOFF_METRICS)
+        cutoff = arguments.number("cutoff", cutoff, min(values[0], 0), max(values[-1], 1))
+        at, lead = int(np.searchsorted(values, cutoff)), "At"
+    scores = "no row counts as positive"
+    if at < len(values):
+        scores = ", ".join(f"{name} {rows[of][at]:.3f}" for of, name in _CUTOFF_METRICS.items())
+    notes = [f"{lead} {cutoff:.4g}: {scores}"]
+    shown = _thinned(rows, values, min(at, len(values) - 1), notes, "cutoffs")
+    shown = shown.rename(_CUTOFF_METRICS)
 
     names = list(_CUTOFF_METRICS.values())
     base = alt.Chart(shown.unpivot(index="cutoff", variable_name="metric")).encode(
