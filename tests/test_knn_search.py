@@ -12,7 +12,7 @@ NUMERIC = ["euclidean", "manhattan", "chebyshev"]
 def assert_exact(points, queries, metric, k, numbers=0):
     code = distances.CODES[metric]
     points, queries = distances.embed(code, points), distances.embed(code, queries)
-    block, to_all = np.ascontiguousarray(points.T), np.empty(len(points))
+    block, to_all = distances.as_block(points), np.empty(len(points))
     answered = []
     for found in Index(points, code, numbers).search(queries, k, lambda found: found):
         for row, start, stop in zip(found.rows, found.ends, found.ends[1:], strict=False):

@@ -60,7 +60,7 @@ def build(clusters: Clusters, tags: Integers, ordered: Integers, starts: Integer
     leaves, rows = len(starts) - 1, clusters.points.shape[1] + 2
     groups = math.ceil(leaves / LANES)
     boxes = groups + math.ceil(groups / LANES)
-    tiles, low, high = (lanes.empty(count, rows) for count in (leaves, boxes, boxes))
+    tiles, low, high = (lanes.empty(count, rows, LANES) for count in (leaves, boxes, boxes))
     tiles[:], low[:], high[:] = np.nan, np.inf, -np.inf
     low[:, WEIGHT] = np.nan
     index = Index(tiles, low, high, groups, np.full(leaves * LANES, NOBODY), np.empty_like(tags))

@@ -1,7 +1,8 @@
 """Every distance, from one point to a block of points.
 
-A block has a row for each feature and a column for each point, so the inner loops vectorize.
-Categories are whole-number codes. Only Gower takes NaN, and NaN in a result means undefined.
+A block has a row for each feature and a column for each point, and LANES spare columns, since
+that many points are measured at once. Categories are whole-number codes. Only Gower takes NaN, and
+NaN in a result means undefined.
 """
 
 import math
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dmsql.kernels import threads
-from dmsql.kernels.compiler import inlined, kernel
+from dmsql.kernels import lanes, threads
+from dmsql.kernels.compiler import inlined, kernel, leaf
+from dmsql.kernels.lanes import LANES, Lanes
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -31,12 +33,14 @@ CODES = {
 # On embedded points, these rise with the Euclidean distance: see `from_squared`.
 STRAIGHT_LINE = (EUCLIDEAN, COSINE, HAVERSINE)
 EARTH_RADIUS_KM = 6371.0088
-STRIP = 1024  # Points measured at a time, so that their running totals stay in the nearest cache.
-_CACHED_VALUES = 1 << 15  # As many as `measure_spans` keeps in the next one.
+_CACHED_VALUES = 4096  # Of a block: as many as stay in the nearest cache.
 
 
 def embed(metric: int, rows: Floats) -> Floats:
-    """The points that `measure` expects, one a row: unit vectors for cosine and haversine."""
+    """The points that `measure` expects, one a row.
+
+    They are unit vectors for cosine and haversine, and hold only 0 and 1 for Jaccard.
+    """
     if metric == COSINE:
         with np.errstate(invalid="ignore"):  # A row of zeros has no direction, and becomes NaN.
             # Dividing by the largest value first gives proportional rows the very same point.
@@ -55,17 +59,26 @@ def embed(metric: int, rows: Floats) -> Floats:
 
 
 @inlined
-def from_squared(metric: int, squared: float) -> float:
+def from_squared(metric: int, square: float) -> float:
     """A `STRAIGHT_LINE` distance, from the squared Euclidean distance of embedded points."""
     if metric == COSINE:
-        return squared / 2  # Equal to 1 - cos, without its cancellation.
+        return square / 2  # Equal to 1 - cos, without its cancellation.
     if metric == HAVERSINE:
-        half_chord = math.sqrt(squared) / 2
+        half_chord = math.sqrt(square) / 2
         return 2 * EARTH_RADIUS_KM * math.asin(1.0 if half_chord > 1 else half_chord)
-    return math.sqrt(squared)
+    return math.sqrt(square)
 
 
-@kernel
+def as_block(points: Floats) -> Floats:
+    count, width = points.shape
+    # Rows of an odd number of cache lines do not evict each other.
+    line = lanes.CACHE_LINE // points.itemsize
+    block = lanes.empty(width, ((count + LANES) // line + 1 | 1) * line, dtype=np.float64)
+    block[:, :count], block[:, count:] = points.T, 0
+    return block
+
+
+@leaf
 def measure(
     metric: int, numbers: int, point: Floats, block: Floats, start: int, out: Floats
 ) -> None:
@@ -74,31 +87,37 @@ def measure(
     `numbers` is for Gower: that many leading features are numbers, already divided by their
     range, and the rest are categories.
     """
-    for offset in range(0, len(out), STRIP):
-        strip, first = out[offset : offset + STRIP], start + offset
-        for i in range(len(strip)):
-            strip[i] = 0.0
+    for offset in range(0, len(out), LANES):
+        first = start + offset
         if metric == MANHATTAN:
-            _manhattan(point, block, first, strip)
+            found = _manhattan(point, block, first)
         elif metric == CHEBYSHEV:
-            _chebyshev(point, block, first, strip)
+            found = _chebyshev(point, block, first)
         elif metric == MATCHING:
-            _matching(point, block, first, strip)
+            found = _matching(point, block, first)
         elif metric == JACCARD:
-            _jaccard(point, block, first, strip)
+            found = _jaccard(point, block, first)
         elif metric == GOWER:
-            _gower(numbers, point, block, first, strip)
+            found = _gower(numbers, point, block, first)
         elif metric == TAXONOMY:
-            _taxonomy(point, block, first, strip)
+            found = _taxonomy(point, block, first)
         else:
-            _straight_line(metric, point, block, first, strip)
+            found = squared(point, block, first)
+            found = lanes.root(found) if metric == EUCLIDEAN else found
+        if offset + LANES <= len(out):
+            lanes.store(out[offset:], 0, found)
+        else:
+            lanes.store_start(out[offset:], found)
+    if metric in (COSINE, HAVERSINE):
+        for i in range(len(out)):
+            out[i] = from_squared(metric, out[i])
 
 
 def measure_spans(
     metric: int, numbers: int, points: Floats, starts: Integers, stops: Integers
 ) -> Floats:
     """From each point `i` to the points `starts[i]:stops[i]`, one span after another."""
-    block, ends = np.ascontiguousarray(points.T), np.cumsum(stops - starts)
+    block, ends = as_block(points), np.cumsum(stops - starts)
     out = np.empty(ends[-1] if len(ends) else 0)
 
     def measure_rows(first: int, last: int) -> None:
@@ -109,7 +128,7 @@ def measure_spans(
     return out
 
 
-@kernel
+@leaf
 def _spans(
     metric: int,
     numbers: int,
@@ -120,7 +139,7 @@ def _spans(
     ends: Integers,
     out: Floats,
 ) -> None:
-    stretch = max(_CACHED_VALUES // len(block), 128)
+    stretch = max(_CACHED_VALUES // len(block) // LANES, 1) * LANES
     for left in range(0, block.shape[1], stretch):
         for row in range(len(points)):
             start, stop = max(left, starts[row]), min(left + stretch, stops[row])
@@ -147,77 +166,78 @@ def _pair_up(values: NDArray[Any], start: int, stop: int, a: NDArray[Any], b: ND
 
 
 @inlined
-def _straight_line(metric: int, point: Floats, block: Floats, start: int, out: Floats) -> None:
-    for feature in range(len(point)):
-        value, others = point[feature], block[feature, start:]
-        for i in range(len(out)):
-            difference = value - others[i]
-            out[i] += difference * difference
-    if metric == EUCLIDEAN:  # A loop of its own, because the arcsine would stop it vectorizing.
-        for i in range(len(out)):
-            out[i] = from_squared(EUCLIDEAN, out[i])
-    else:
-        for i in range(len(out)):
-            out[i] = from_squared(metric, out[i])
+def _sides(point: Floats, block: Floats, feature: int, first: int) -> tuple[Lanes, Lanes]:
+    """A feature of the point, and of LANES points of the block."""
+    return lanes.repeat_double(point[feature]), lanes.load(block[feature, first:], 0)
 
 
 @inlined
-def _manhattan(point: Floats, block: Floats, start: int, out: Floats) -> None:
-    for feature in range(len(point)):
-        value, others = point[feature], block[feature, start:]
-        for i in range(len(out)):
-            out[i] += abs(value - others[i])
+def _difference(point: Floats, block: Floats, feature: int, first: int) -> Lanes:
+    value, others = _sides(point, block, feature, first)
+    return lanes.subtract(value, others)
 
 
 @inlined
-def _chebyshev(point: Floats, block: Floats, start: int, out: Floats) -> None:
+def squared(point: Floats, block: Floats, first: int) -> Lanes:
+    """Squared Euclidean distances, by differences: dot products would cancel."""
+    total = lanes.repeat_double(0)
     for feature in range(len(point)):
-        value, others = point[feature], block[feature, start:]
-        for i in range(len(out)):
-            out[i] = max(out[i], abs(value - others[i]))
+        total = lanes.add_square(total, _difference(point, block, feature, first))
+    return total
 
 
 @inlined
-def _matching(point: Floats, block: Floats, start: int, out: Floats) -> None:
+def _manhattan(point: Floats, block: Floats, first: int) -> Lanes:
+    total = lanes.repeat_double(0)
     for feature in range(len(point)):
-        value, others = point[feature], block[feature, start:]
-        for i in range(len(out)):
-            out[i] += 1.0 if value != others[i] else 0.0
-    for i in range(len(out)):
-        out[i] /= len(point)
+        total = lanes.add(total, lanes.absolute(_difference(point, block, feature, first)))
+    return total
 
 
 @inlined
-def _jaccard(point: Floats, block: Floats, start: int, out: Floats) -> None:
-    in_either = np.zeros(len(out))
+def _chebyshev(point: Floats, block: Floats, first: int) -> Lanes:
+    most = lanes.repeat_double(0)
     for feature in range(len(point)):
-        present, others = point[feature] != 0, block[feature, start:]
-        for i in range(len(out)):
-            out[i] += 1.0 if present != (others[i] != 0) else 0.0
-            in_either[i] += 1.0 if present | (others[i] != 0) else 0.0
-    for i in range(len(out)):
-        out[i] /= max(in_either[i], 1.0)
+        most = lanes.larger(lanes.absolute(_difference(point, block, feature, first)), most)
+    return most
 
 
 @inlined
-def _gower(numbers: int, point: Floats, block: Floats, start: int, out: Floats) -> None:
-    compared = np.zeros(len(out))
+def _matching(point: Floats, block: Floats, first: int) -> Lanes:
+    mismatches = lanes.repeat_double(0)
     for feature in range(len(point)):
-        value, others = point[feature], block[feature, start:]
-        most = math.inf if feature < numbers else 1.0  # Unequal codes differ by 1 or more.
-        for i in range(len(out)):
-            difference = abs(value - others[i])
-            known = not math.isnan(difference)
-            out[i] += min(difference, most) if known else 0.0
-            compared[i] += 1.0 if known else 0.0
-    for i in range(len(out)):
-        out[i] /= compared[i]
+        value, others = _sides(point, block, feature, first)
+        mismatches = lanes.add(mismatches, lanes.differs(value, others))
+    return lanes.divide(mismatches, lanes.repeat_double(len(point)))
 
 
 @inlined
-def _taxonomy(point: Floats, block: Floats, start: int, out: Floats) -> None:
+def _jaccard(point: Floats, block: Floats, first: int) -> Lanes:
+    in_one = in_either = lanes.repeat_double(0)
+    for feature in range(len(point)):
+        value, others = _sides(point, block, feature, first)
+        in_one = lanes.add(in_one, lanes.differs(value, others))
+        in_either = lanes.add(in_either, lanes.larger(value, others))
+    return lanes.divide(in_one, lanes.larger(in_either, lanes.repeat_double(1)))
+
+
+@inlined
+def _gower(numbers: int, point: Floats, block: Floats, first: int) -> Lanes:
+    total = compared = lanes.repeat_double(0)
+    for feature in range(len(point)):
+        # Unequal codes differ by 1 or more.
+        most = lanes.repeat_double(math.inf if feature < numbers else 1.0)
+        term = lanes.smaller(most, lanes.absolute(_difference(point, block, feature, first)))
+        total = lanes.larger(lanes.add(total, term), total)  # Skips NaN.
+        compared = lanes.add(compared, lanes.is_known(term))
+    return lanes.divide(total, compared)
+
+
+@inlined
+def _taxonomy(point: Floats, block: Floats, first: int) -> Lanes:
+    most = lanes.repeat_double(0)
     for level in range(len(point)):
-        value, others = point[level], block[level, start:]
-        from_here_down = (len(point) - level) / len(point)
-        for i in range(len(out)):
-            out[i] = max(out[i], from_here_down if value != others[i] else 0.0)
+        value, others = _sides(point, block, level, first)
+        from_here_down = lanes.repeat_double((len(point) - level) / len(point))
+        most = lanes.larger(lanes.multiply(lanes.differs(value, others), from_here_down), most)
+    return most

@@ -131,8 +131,8 @@ def _two_nearest(tile: Singles, centroids: Singles, found: Singles) -> None:
             column = lanes.load(tile, j)
             to_this = _plus_square(to_this, column, centroids[np.uint64(c), j])
             to_next = _plus_square(to_next, column, centroids[np.uint64(c + 1), j])
-        label, best, second = _ranked(label, best, second, c, to_this)
-        label, best, second = _ranked(label, best, second, c + 1, to_next)
+        label, best, second = ranked(label, best, second, lanes.repeat(c), to_this)
+        label, best, second = ranked(label, best, second, lanes.repeat(c + 1), to_next)
     lanes.store(found, 0, label)
     lanes.store(found, 1, best)
     lanes.store(found, 2, second)
@@ -140,16 +140,16 @@ def _two_nearest(tile: Singles, centroids: Singles, found: Singles) -> None:
 
 @inlined
 def _plus_square(total: Lanes, column: Lanes, value: np.float32) -> Lanes:
-    difference = lanes.subtract(column, lanes.repeat(value))
-    return lanes.add(total, lanes.multiply(difference, difference))
+    return lanes.add_square(total, lanes.subtract(column, lanes.repeat(value)))
 
 
 @inlined
-def _ranked(
-    label: Lanes, best: Lanes, second: Lanes, c: int, distance: Lanes
+def ranked(
+    label: Lanes, best: Lanes, second: Lanes, number: Lanes, distance: Lanes
 ) -> tuple[Lanes, Lanes, Lanes]:
+    """The nearest centroid and the two least distances, after seeing one more centroid."""
     return (
-        lanes.where_less(distance, best, lanes.repeat(np.float32(c)), label),
+        lanes.where_less(distance, best, number, label),
         lanes.smaller(distance, best),
         lanes.smaller(lanes.larger(distance, best), second),
     )

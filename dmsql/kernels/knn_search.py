@@ -21,7 +21,7 @@ _TOP_EXPONENT = 40  # Of the largest sketch: far from underflow, and its square 
 _SLACK = 2.0**-8
 _ROOM = 2**20  # Points that a block may list, before it is searched in halves.
 _FEW = 256
-_PAIRS = 200  # Measured at a time.
+_PAIRS = 3 * LANES  # Measured at a time.
 _FORMS = {
     distances.MANHATTAN: knn_shortlist.SUM,
     distances.CHEBYSHEV: knn_shortlist.LARGEST,
@@ -109,9 +109,7 @@ class Index:
         return [part for block in blocks for part in block]
 
     def _sketch(self, points: Floats) -> tuple[Sketches, Sketches]:
-        if self._metric == distances.JACCARD:
-            points = (points != 0).astype(np.float64)
-        elif self._levels:  # Any two values that differ must differ by 1 or more.
+        if self._levels:  # Any two values that differ must differ by 1 or more.
             points = np.column_stack(list(map(_positions, self._levels, points.T)))
         sketches, margins = np.empty(points.shape, np.float32), np.empty(len(points), np.float32)
         threads.map_blocks(
@@ -173,7 +171,7 @@ def _order_by(homes: Integers, nodes: Integers, points: int) -> Integers:
 @kernel
 def _measure(metric: int, numbers: int, points: Floats, queries: Floats, found: Found) -> None:
     _, ends, listed, measured = found
-    block = np.empty((points.shape[1], _PAIRS))
+    block = np.zeros((points.shape[1], _PAIRS + 8))  # The spare keeps its rows apart in the cache.
     # All metrics but Jaccard see only differences. So each query is moved to the origin along
     # with its points, and one call serves many queries.
     alone = metric == distances.JACCARD

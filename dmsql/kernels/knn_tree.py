@@ -47,7 +47,7 @@ def build(sketches: Sketches) -> Tree:
     nodes[leaves, TILE] = np.arange(len(leaves))
 
     low, high = np.empty((2, len(nodes), width), np.float32)
-    tree = Tree(order, nodes, cuts, low, high, lanes.empty(len(leaves), width))
+    tree = Tree(order, nodes, cuts, low, high, lanes.empty(len(leaves), width, LANES))
     threads.map_blocks(lambda a, b: _fill(tree, sketches, leaves[a:b]), len(leaves), 512)
     inner = np.flatnonzero(nodes[:, LEFT])
     _enclose(tree, inner[np.argsort(nodes[inner, STOP] - nodes[inner, START])])

@@ -1,81 +1,95 @@
 """What it would cost to add a centre, to take one away, or to move one row.
 
-Points are held in tiles of a few rows, column by column, so that the loop over rows vectorizes.
+Points are held in tiles, which are blocks (see `distances`) of LANES points each.
 """
 
 import numpy as np
 
-from dmsql.kernels.compiler import kernel
-from dmsql.kernels.kmeans import Floats, Labels, squared_distance
+from dmsql.kernels import lanes
+from dmsql.kernels.compiler import kernel, leaf
+from dmsql.kernels.distances import Integers, squared
+from dmsql.kernels.kmeans import Floats, Labels, ranked, squared_distance
+from dmsql.kernels.lanes import LANES
 
-TILE = 128
 _SWEEPS = 100  # A few are usual. Rounding must not make them endless.
 
 
 def as_tiles(columns: Floats) -> Floats:
-    """As tiles x columns x rows, padded with zeros."""
+    """As tiles x columns x lanes, padded with zeros."""
     width, rows = columns.shape
-    padded = np.zeros((width, -(-rows // TILE) * TILE))
-    padded[:, :rows] = columns
-    return np.ascontiguousarray(padded.reshape(width, -1, TILE).transpose(1, 0, 2))
+    padded = np.zeros((width, -(-rows // LANES), LANES))
+    padded.reshape(width, -1)[:, :rows] = columns
+    tiles = lanes.empty(padded.shape[1], width, LANES, dtype=np.float64)
+    tiles[:] = padded.transpose(1, 0, 2)
+    return tiles
+
+
+@leaf
+def _measure(tiles: Floats, tile: int, centres: Floats, centre: int, out: Floats) -> None:
+    lanes.store(out, 0, squared(centres[centre], tiles[tile], 0))
 
 
 @kernel
-def squared_distances(tile: Floats, centre: Floats, out: Floats) -> None:
-    """From each row of the tile to the centre, by differences: dot products would cancel."""
-    width, rows = tile.shape
-    for i in range(rows):
-        out[i] = 0.0
-    whole = width - width % 4
-    for j in range(0, whole, 4):
-        c0, c1, c2, c3 = centre[j], centre[j + 1], centre[j + 2], centre[j + 3]
-        for i in range(rows):
-            a, b = tile[j, i] - c0, tile[j + 1, i] - c1
-            c, d = tile[j + 2, i] - c2, tile[j + 3, i] - c3
-            out[i] += (a * a + b * b) + (c * c + d * d)
-    for j in range(whole, width):
-        c0 = centre[j]
-        for i in range(rows):
-            out[i] += (tile[j, i] - c0) * (tile[j, i] - c0)
-
-
-@kernel
-def costs_with(tiles: Floats, weights: Floats, costs: Floats, candidates: Floats) -> Floats:
-    """For each candidate, what each row would cost if that were a centre too.
+def costs_with(
+    tiles: Floats, weights: Floats, costs: Floats, candidates: Floats
+) -> tuple[Floats, Floats]:
+    """For each candidate, what each row would cost if that were a centre too, and the total.
 
     A row costs its weight times its squared distance to the nearest centre.
     """
     after = np.empty((len(candidates), len(costs)))
-    distances = np.empty(TILE)
+    totals, distances = np.zeros((len(candidates), LANES)), np.empty(LANES)
     for t in range(len(tiles)):
-        weight, cost = weights[t * TILE :], costs[t * TILE :]
         for c in range(len(candidates)):
-            squared_distances(tiles[t], candidates[c], distances)
-            out = after[c, t * TILE :]
-            for i in range(min(TILE, len(cost))):
-                out[i] = min(cost[i], weight[i] * distances[i])
-    return after
+            _measure(tiles, t, candidates, c, distances)
+            for i in range(min(LANES, len(costs) - t * LANES)):
+                row = np.uint64(t * LANES + i)
+                after[c, row] = cost = min(costs[row], weights[row] * distances[i])
+                totals[c, i] += cost
+    return after, totals.sum(axis=1)
 
 
 @kernel
 def costs_without(tiles: Floats, weights: Floats, centres: Floats) -> tuple[Floats, Floats]:
     """What each row costs, and for each centre how much the total would rise without it."""
     costs, losses = np.empty(len(weights)), np.zeros(len(centres))
-    distances, best, second = np.empty(TILE), np.empty(TILE), np.empty(TILE)
-    labels = np.zeros(TILE, np.int64)
+    distances, found = np.empty(LANES), np.empty((3, LANES))
     for t in range(len(tiles)):
-        for i in range(TILE):
-            best[i] = second[i] = np.inf
+        label, best = lanes.repeat_double(0), lanes.repeat_double(np.inf)
+        second = best
         for c in range(len(centres)):
-            squared_distances(tiles[t], centres[c], distances)
-            for i in range(TILE):
-                labels[i] = c if distances[i] < best[i] else labels[i]
-                second[i] = min(second[i], max(distances[i], best[i]))
-                best[i] = min(distances[i], best[i])
-        for i in range(min(TILE, len(weights) - t * TILE)):
-            costs[t * TILE + i] = weights[t * TILE + i] * best[i]
-            losses[labels[i]] += weights[t * TILE + i] * (second[i] - best[i])
+            _measure(tiles, t, centres, c, distances)
+            number, distance = lanes.repeat_double(c), lanes.load(distances, 0)
+            label, best, second = ranked(label, best, second, number, distance)
+        lanes.store(found, 0, label)
+        lanes.store(found, 1, best)
+        lanes.store(found, 2, second)
+        for i in range(min(LANES, len(weights) - t * LANES)):
+            row = np.uint64(t * LANES + i)
+            costs[row] = weights[row] * found[1, i]
+            losses[np.uint32(found[0, i])] += weights[row] * (found[2, i] - found[1, i])
     return costs, losses
+
+
+@kernel
+def pick(odds: Floats, draws: Floats) -> Integers:
+    """A row for each draw from 0 to 1, each row as likely as its share of the odds."""
+    ends, rows = np.zeros((len(odds) - 1) // LANES + 2), np.empty(len(draws), np.int64)
+    for i in range(LANES):  # Across the tiles, so that no sum waits for the one before.
+        for t in range((len(odds) - 1 - i) // LANES + 1):
+            ends[t + 1] += odds[np.uint64(t * LANES + i)]
+    for t in range(1, len(ends)):
+        ends[t] += ends[t - 1]
+    for d in range(len(draws)):
+        target, t = draws[d] * ends[-1], 0
+        while ends[t + 1] < target:
+            t += 1
+        row, reached = t * LANES, ends[t] + odds[t * LANES]
+        while reached < target and row + 1 < len(odds):
+            row += 1
+            reached += odds[row]
+        rows[d] = row
+    return rows
 
 
 @kernel

@@ -5,7 +5,7 @@ import numpy as np
 from dmsql.kernels import cluster_index, threads
 from dmsql.kernels.cluster_index import Clusters, Index, nearest
 from dmsql.kernels.compiler import kernel, leaf
-from dmsql.kernels.distances import Floats, Integers, measure
+from dmsql.kernels.distances import Floats, Integers, as_block, measure
 from dmsql.kernels.merge_order import (
     NOBODY,
     TIED,
@@ -109,7 +109,7 @@ def prim(metric: int, numbers: int, points: Floats, pairs: Floats, advance: Adva
     """For any metric: grow one tree by its nearest row. Points with no features use `pairs`."""
     count, batch = len(points), searches_at_a_time(points, 512)
     # The tree starts from the last row. Rows outside it stay at the front, with their best edge.
-    outside = points[:-1].T.copy()
+    outside = as_block(points[:-1])
     edges = Joins(np.arange(count - 1), np.full(count - 1, count - 1), np.full(count - 1, np.inf))
     for start in range(count - 1, 0, -batch):
         stop = max(start - batch, 0)

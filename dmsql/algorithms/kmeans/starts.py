@@ -1,7 +1,6 @@
 """Where k-means starts: seeded restarts on a sample, and swaps that improve the best of them."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -39,7 +38,7 @@ def _plus_plus(sample: Sample, k: int, random: Generator) -> Floats:
     centres = []
     for position in range(k):
         odds, trials = (costs, _trials(k)) if position else (sample.weights, 1)
-        centre, costs = _best_centre(sample, costs, _pick(odds, trials, random))
+        centre, costs = _best_centre(sample, costs, odds, trials, random)
         centres.append(centre)
     return np.array(centres)
 
@@ -53,10 +52,10 @@ def _swap(sample: Sample, best: Tally, patience: int, random: Generator) -> Tall
     while failures < patience:
         if not failures:
             costs, _ = sample.costs(best.means)
-        centre, _ = _best_centre(sample, costs, _pick(costs, _trials(len(best.means)), random))
+        centre, _ = _best_centre(sample, costs, costs, _trials(len(best.means)), random)
         centres = np.vstack([best.means, centre])
         _, losses = sample.costs(centres)
-        tally = _settle(sample, np.delete(centres, _first_least(losses[:-1]), axis=0))
+        tally = _settle(sample, np.delete(centres, _first_least(losses[:-1].tolist()), axis=0))
         if tally.wss < best.wss * (1 - _WORTH_A_SWAP):
             best, failures = tally, 0
         else:
@@ -74,23 +73,20 @@ def _settle(sample: Sample, centroids: Floats) -> Tally:
     return lloyd(HeldRows(sample.columns, sample.weights), means, 1).tally
 
 
-def _best_centre(sample: Sample, costs: Floats, rows: Sequence[int]) -> tuple[Floats, Floats]:
-    """The row that lowers the costs most as a centre, and the costs that it leaves."""
-    candidates = sample.points[list(rows)]
-    after = kernels.seeding.costs_with(sample.tiles, sample.weights, costs, candidates)
-    best = _first_least(after.sum(axis=1))
+def _best_centre(
+    sample: Sample, costs: Floats, odds: Floats, trials: int, random: Generator
+) -> tuple[Floats, Floats]:
+    """Of some rows drawn by their odds, the one that lowers the costs most, and what it leaves."""
+    candidates = sample.points[kernels.seeding.pick(odds, random.random(trials))]
+    after, totals = kernels.seeding.costs_with(sample.tiles, sample.weights, costs, candidates)
+    best = _first_least(totals.tolist())
     return candidates[best], after[best]
-
-
-def _pick(odds: Floats, count: int, random: Generator) -> list[int]:
-    ends = np.cumsum(odds)
-    picked: list[int] = np.searchsorted(ends[:-1], random.random(count) * ends[-1]).tolist()
-    return picked
 
 
 def _trials(k: int) -> int:
     return 2 + int(math.log(k))
 
 
-def _first_least(values: Floats | list[float]) -> int:
-    return int(np.argmax(np.asarray(values) <= min(values) * (1 + _TIE)))
+def _first_least(values: list[float]) -> int:
+    tied = min(values) * (1 + _TIE)
+    return next(place for place, value in enumerate(values) if value <= tied)
