@@ -190,6 +190,21 @@ def test_pairs_may_come_either_way_round_and_twice():
     assert tree.cut(2).to_dict(as_series=False) == {"id": ["p", "q", "r"], "cluster": [1, 1, 2]}
 
 
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.String])
+def test_a_long_table_of_pairs_in_any_order(dtype):
+    points = np.random.default_rng(8).normal(size=(900, 2))
+    rows = pl.DataFrame(points).with_columns(id=pl.int_range(pl.len()).cast(dtype)).sort("id")
+    table = rows.dm.distance_matrix(pl.exclude("id"), id="id")
+    expected = hierarchy.linkage(rows.drop("id").to_numpy(), "average")
+    both_ways = pl.concat([table, table.select(a="b", b="a", distance="distance")])
+    for pairs in (table, table.sample(fraction=1, shuffle=True, seed=0), both_ways):
+        np.testing.assert_allclose(pairs.dm.linkage().to_scipy(), expected)
+    stranger = table[-1].with_columns(b=pl.lit(900).cast(dtype))
+    for last in (table[0], stranger):  # The right number of rows, but not the right ones.
+        with pytest.raises(dmsql.InvalidData, match="no distance for"):
+            pl.concat([table[:-1], last]).dm.linkage()
+
+
 @pytest.mark.parametrize("dtype", [pl.UInt8, pl.Float32, pl.Date, pl.String, pl.Decimal(9, 2)])
 @pytest.mark.parametrize("ids", [[0, 1, 2], [1, 2, 3], [5, 7, 9]])
 def test_ids_keep_their_type(dtype, ids):
@@ -203,6 +218,7 @@ def test_ids_keep_their_type(dtype, ids):
     [
         ([("p", "q", 1), ("q", "r", 2)], "no distance for 'p' and 'r'"),
         ([("p", "q", 1), ("q", "p", 1), ("p", "r", 2)], "no distance for 'q' and 'r'"),
+        ([("p", "q", 1), ("p", "r", 1), ("p", "s", 1)], "no distance for 'q' and 'r'"),
         ([(f"{i:05}", f"{i + 1:05}", 1) for i in range(90_000)], "'00000' and '00002'"),
         ([("p", "q", 1), ("q", "p", 2)], "'q' and 'p' is 2.0, but the table also has another"),
         ([("p", "q", -1)], "'p' and 'q' is -1.0"),

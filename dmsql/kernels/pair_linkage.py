@@ -2,14 +2,19 @@
 
 `pairs` lists the distances (1, 0), (2, 0), (2, 1), (3, 0), ... once each, so a cluster's distances
 to the earlier ones lie together. Those to the later ones are scattered and slow to reach, which is
-why as many merges as possible are made in rounds that stream through all the pairs.
+why as many merges as possible are made in rounds that stream through all the pairs. A round leaves
+each surviving row where it is and only shortens it, so that rows can be rewritten at the same time.
 """
 
+import math
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from dmsql.kernels import threads
+from dmsql.kernels import lanes, threads
 from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.distances import Floats, Integers
 from dmsql.kernels.merge_order import (
@@ -33,13 +38,16 @@ CODES = {"complete": COMPLETE, "average": AVERAGE, "centroid": CENTROID, "ward":
 MAX_CLUSTERS = 1 << NOISE_BITS
 LARGEST = 1e300  # A distance much past this would rank as infinite.
 _NO_KEY = np.iinfo(np.int64).max
-_BATCH = 128  # Rows, or merges, between two looks at Ctrl-C.
+_BATCH = 128  # Merges between two looks at Ctrl-C.
+_AHEAD = 48  # Rows between asking for a scattered pair and using it.
+_TASK = 2**23  # The most pairs that a thread takes at a time.
 _WORTH_A_ROUND = 1 / 60  # The share of clusters that must merge, for a round to be the faster way.
 
 
 class _Plan(NamedTuple):
     """A round: new cluster `i` is old `kept[i]`, and `grown[j]` takes in old `joining[j]`."""
 
+    starts: Integers  # Where in `pairs` the row of each old cluster is.
     kept: Integers
     grown: Integers
     joining: Integers
@@ -52,72 +60,76 @@ def position(a: int, b: int) -> int:
     return (later * (later - 1) >> 1) + min(a, b)
 
 
+@inlined
+def _place(starts: Integers, a: int, b: int) -> np.uint64:
+    """`position`, once rounds have left gaps between the rows."""
+    return np.uint64(starts[np.uint64(max(a, b))] + min(a, b))
+
+
 @leaf
-def gather(a: Integers, b: Integers, distances: Floats, pairs: Floats) -> int:
+def gather(a: Integers, b: Integers, distances: Floats, low: int, count: int, pairs: Floats) -> int:
     """Copy distances into `pairs`, which starts infinite, up to the first faulty row. Returns that.
 
-    A pair may come twice, with distances that differ by rounding. Pairs past the end are skipped.
+    `a` and `b` number `count` clusters from `low`. A pair may come twice, with distances that
+    differ by rounding. Pairs past the end are skipped.
     """
     for row in range(len(distances)):
-        distance, at = abs(distances[row]), position(a[row], b[row])  # Ranks cannot take -0.0.
-        if not 0 <= distances[row] <= LARGEST or (a[row] == b[row] and distance):
+        ahead = min(row + _AHEAD, len(distances) - 1)
+        lanes.prefetch(pairs, position(a[ahead] - low, b[ahead] - low))
+        first, second = a[row] - low, b[row] - low
+        distance, at = abs(distances[row]), position(first, second)  # Ranks cannot take -0.0.
+        if not (0 <= first < count and 0 <= second < count and 0 <= distances[row] <= LARGEST):
             return row
-        if a[row] != b[row] and at < len(pairs):
-            if pairs[at] < np.inf and abs(pairs[at] - distance) > 1e-9 * distance:
+        if first == second:
+            if distance:
                 return row
-            pairs[at] = min(pairs[at], distance)
+        elif at < len(pairs):
+            known = pairs[np.uint64(at)]
+            if known < np.inf and abs(known - distance) > 1e-9 * distance:
+                return row
+            pairs[np.uint64(at)] = min(known, distance)
     return len(distances)
 
 
 def link(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
     """The merges in order. Overwrites `pairs`, which are squared for centroid and Ward."""
+    rows, done = np.arange(len(sizes)), []
+    starts = rows * (rows - 1) // 2
     if linkage in (CENTROID, WARD):
-        return _one_by_one(pairs, sizes, linkage, advance)
+        return _one_by_one(pairs, starts, sizes, linkage, advance)
 
     # No merge brings a cluster nearer, so two that are each other's nearest are sure to merge.
-    rows, done = np.arange(len(sizes)), []
-    keys = _least(threads.map_blocks(lambda a, b: _keys(pairs, a, b), len(rows), 8 * _BATCH))
+    nearest = _nearest(partial(_keys, pairs), len(rows))
     while len(rows) > 1:
-        clusters, nearest = np.arange(len(rows)), keys & (MAX_CLUSTERS - 1)
+        clusters = np.arange(len(rows))
         mutual = nearest[nearest] == clusters
-        later = np.flatnonzero(mutual & (nearest < clusters))
+        joins = mutual & (nearest < clusters)
+        later, kept = np.flatnonzero(joins), np.flatnonzero(~joins)
         if len(later) < _WORTH_A_ROUND * len(rows):
             break
-        costs = pairs[later * (later - 1) // 2 + nearest[later]]
+        costs = pairs[starts[later] + nearest[later]]
         done.append(Joins(nearest[later], later, costs).of_rows(rows))
 
-        kept = np.delete(clusters, later)
         grown = np.flatnonzero(mutual[kept])
         joining, merged = nearest[kept[grown]], sizes[kept]
         merged[grown] += sizes[joining]
-        keys = _round(pairs, linkage, _Plan(kept, grown, joining, sizes[joining] / merged[grown]))
-        rows, sizes = rows[kept], merged
+        plan = _Plan(starts, kept, grown, joining, sizes[joining] / merged[grown])
+        nearest = _nearest(partial(_rewrite, pairs, linkage, plan), len(kept))
+        rows, starts, sizes = rows[kept], starts[kept], merged
         advance(len(later))
-    done.append(_one_by_one(pairs, sizes, linkage, advance).of_rows(rows))
+    done.append(_one_by_one(pairs, starts, sizes, linkage, advance).of_rows(rows))
     return in_order(Joins.concatenate(done))
 
 
-def _round(pairs: Floats, linkage: int, plan: _Plan) -> Integers:
-    """Rewrite `pairs` for the new clusters, and return the smallest key of each."""
-    kept, keys, start = plan.kept, np.empty(0, np.int64), 0
-    while start < len(kept):
-        # New row i reads only old rows from kept[i] on. Those before it can be written at once.
-        stop = min(max(kept[start], start + _BATCH), len(kept))
-        size = _BATCH if stop > kept[start] else min(-((start - stop) // threads.count()), _BATCH)
-        found = threads.map_tasks(
-            lambda rows: _rewrite(pairs, linkage, plan, *rows),
-            [(first, min(first + size, stop)) for first in range(start, stop, size)],
-        )
-        keys, start = _least([keys, *found]), stop
-    return keys
-
-
-def _least(keys: list[Integers]) -> Integers:
-    """The smallest key of each cluster. The last array is the one that has them all."""
-    least = keys[-1]
-    for some in keys[:-1]:
-        np.minimum(least[: len(some)], some, out=least[: len(some)])
-    return least
+def _nearest(keys_of_rows: Callable[[int, int], Integers], count: int) -> Integers:
+    """Each cluster's nearest, from the smallest keys that each range of rows holds for it."""
+    pairs = count * count // 2
+    tasks = max(pairs // _TASK + 1, min(pairs >> 16, 3 * threads.count()))
+    edges = [math.isqrt(count * count * task // tasks) for task in range(tasks + 1)]
+    *others, least = threads.map_tasks(lambda rows: keys_of_rows(*rows), pairwise(edges))
+    for keys in others:
+        np.minimum(least[: len(keys)], keys, out=least[: len(keys)])
+    return least & (MAX_CLUSTERS - 1)
 
 
 @kernel
@@ -144,7 +156,7 @@ def _rewrite(pairs: Floats, linkage: int, plan: _Plan, start: int, stop: int) ->
     for row in range(start, stop):
         while grown < len(plan.grown) and plan.grown[grown] < row:
             grown += 1
-        out = pairs[position(row, 0) :][:row]
+        out = pairs[plan.starts[plan.kept[row]] :][:row]
         _to_merged(pairs, linkage, plan, plan.kept[row], scattered[:grown], out)
         if grown < len(plan.grown) and plan.grown[grown] == row:
             _to_merged(pairs, linkage, plan, plan.joining[grown], scattered[:grown], spare[:row])
@@ -159,10 +171,10 @@ def _rewrite(pairs: Floats, linkage: int, plan: _Plan, start: int, stop: int) ->
 def _to_merged(
     pairs: Floats, linkage: int, plan: _Plan, old: int, scattered: Floats, out: Floats
 ) -> None:
-    """From an old cluster to the first new ones. `out` may overlap the old cluster's own row."""
+    """From an old cluster to the first new ones. `out` may be the old cluster's own row."""
     for i in range(len(scattered)):  # A loop of their own lets these cache misses overlap.
-        scattered[i] = pairs[np.uint64(position(old, plan.joining[i]))]
-    before = pairs[position(old, 0) :]
+        scattered[i] = pairs[_place(plan.starts, old, plan.joining[i])]
+    before = pairs[plan.starts[old] :]
     for other in range(len(out)):
         out[other] = before[np.uint64(plan.kept[other])]
     for i in range(len(scattered)):
@@ -176,7 +188,9 @@ def _to_union(linkage: int, to_a: float, to_b: float, share: float) -> float:
     return max(to_a, to_b) if linkage == COMPLETE else to_a + share * (to_b - to_a)
 
 
-def _one_by_one(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
+def _one_by_one(
+    pairs: Floats, starts: Integers, sizes: Floats, linkage: int, advance: Advance
+) -> Joins:
     """Always merge the best pair. A cluster bids only for earlier ones."""
     count = len(sizes)
     queue, joins, live = Queue.empty(count), Joins.empty(count - 1), np.arange(count)
@@ -185,7 +199,7 @@ def _one_by_one(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) ->
     queue.partner_sizes[:] = NOBODY
     for start in range(0, count - 1, _BATCH):
         stop = min(start + _BATCH, count - 1)
-        _merge(pairs, sizes, linkage, live, queue, joins, start, stop)
+        _merge(pairs, starts, sizes, linkage, live, queue, joins, start, stop)
         advance(stop - start)
     return joins
 
@@ -193,6 +207,7 @@ def _one_by_one(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) ->
 @kernel
 def _merge(
     pairs: Floats,
+    starts: Integers,
     sizes: Floats,
     linkage: int,
     live: Integers,
@@ -207,10 +222,10 @@ def _merge(
         if sizes[queue.partners[cluster]] == queue.partner_sizes[cluster]:
             a, b, between = queue.partners[cluster], cluster, queue.costs[cluster]
             joins.first[step], joins.second[step], joins.costs[step] = a, b, between
-            _update(pairs, sizes, linkage, live[: len(live) - step], queue, read, a, b)
+            _update(pairs, starts, sizes, linkage, live[: len(live) - step], queue, read, a, b)
             cluster, step = a, step + 1
 
-        partner, cost, distances = NOBODY, np.inf, pairs[position(cluster, 0) :]
+        partner, cost, distances = NOBODY, np.inf, pairs[starts[cluster] :]
         for other in live:
             if other >= cluster:
                 break
@@ -222,6 +237,7 @@ def _merge(
 @leaf
 def _update(
     pairs: Floats,
+    starts: Integers,
     sizes: Floats,
     linkage: int,
     live: Integers,
@@ -239,8 +255,8 @@ def _update(
         left += other != b
     for i in range(left):  # A loop of their own lets these cache misses overlap.
         if live[i] != a:
-            read[0, i] = pairs[np.uint64(position(live[i], a))]
-            read[1, i] = pairs[np.uint64(position(live[i], b))]
+            read[0, i] = pairs[_place(starts, live[i], a)]
+            read[1, i] = pairs[_place(starts, live[i], b)]
     for i in range(left):
         other, to_a, to_b = live[i], read[0, i], read[1, i]
         if other == a:
@@ -253,7 +269,7 @@ def _update(
             cost = _to_union(linkage, to_a, to_b, size_b / (size_a + size_b))
             if linkage == CENTROID:
                 cost -= size_a * size_b / (size_a + size_b) ** 2 * between
-        pairs[position(other, a)] = cost
+        pairs[_place(starts, other, a)] = cost
         near = other > a and cost <= queue.costs[other] * TIED
         if near and precedes(cost, a, queue.costs[other], queue.partners[other]):
             bid(queue, sizes, other, a, cost)

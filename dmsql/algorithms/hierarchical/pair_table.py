@@ -1,6 +1,7 @@
 """From a user's table `a, b, distance` to the distances that the kernels merge."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -11,30 +12,47 @@ from dmsql.engines.source import Source
 from dmsql.errors import InvalidData
 from dmsql.features import Feature
 
+_BLOCK = 2**18  # Rows.
+
 
 def read_pairs(source: Source) -> tuple[pl.Series, NDArray[np.float64]]:
     """The ids in order, and their distances in the order (1, 0), (2, 0), (2, 1), (3, 0), ..."""
     table = _read(source)
-    ids, a, b = _numbered(table)
-    count = len(ids) * (len(ids) - 1) // 2
+    ids = _partners(table.head(math.isqrt(2 * table.height)))
+    if math.comb(len(ids), 2) == table.height:  # A sorted table starts with all its ids.
+        with suppress(InvalidData):
+            return ids, _pairs(table, ids)
+    ids = _partners(table)
+    return ids, _pairs(table, ids)
+
+
+def _pairs(table: pl.DataFrame, ids: pl.Series) -> NDArray[np.float64]:
+    count, (places, low) = math.comb(len(ids), 2), _places(ids)
     # With too few rows, one of the first pairs is missing, and the others need no room.
-    pairs = np.full(min(count, table.height + 1), math.inf)
-    row = kernels.pair_linkage.gather(a, b, table["distance"].to_numpy(), pairs)
-    if row < table.height:
-        first, second, distance = table.row(row)
-        fault = "but the table also has another for that pair. Keep one."
-        if distance is None or not 0 <= distance <= kernels.pair_linkage.LARGEST:
-            fault = f"but it must be a number from 0 to {kernels.pair_linkage.LARGEST:g}."
-        elif first == second:
-            fault = "but it must be 0."
-        raise InvalidData(f"The distance of {first!r} and {second!r} is {distance}, {fault}")
+    pairs = np.empty(min(count, table.height + 1))
+    kernels.threads.map_blocks(lambda a, b: pairs[a:b].fill(math.inf), len(pairs), 8 * _BLOCK)
+
+    def gather(start: int, stop: int) -> None:
+        rows = table[start:stop]
+        a, b, distances = (each.to_numpy() for each in rows.select(places, "distance"))
+        row = kernels.pair_linkage.gather(a, b, distances, low, len(ids), pairs)
+        if row < rows.height:
+            first, second, distance = rows.row(row)
+            for name, place in ((first, a[row]), (second, b[row])):
+                if not low <= place < low + len(ids):
+                    raise _absent(table["a"][0], name)
+            raise _faulty(first, second, distance)
+
+    # Threads would race on a pair that comes twice. With a row a pair, another is then missing.
+    if table.height == count:
+        kernels.threads.map_blocks(gather, table.height, _BLOCK)
+    else:
+        for start in range(0, table.height, _BLOCK):
+            gather(start, start + _BLOCK)
     if count and pairs[position := int(pairs.argmax())] == math.inf:
         later = (1 + math.isqrt(1 + 8 * position)) // 2
-        raise InvalidData(
-            f"The table has no distance for {ids[position - later * (later - 1) // 2]!r} and "
-            f"{ids[later]!r}. linkage needs all {count:,} pairs of its {len(ids):,} ids."
-        )
-    return ids, pairs
+        raise _absent(ids[position - later * (later - 1) // 2], ids[later])
+    return pairs
 
 
 def _read(source: Source) -> pl.DataFrame:
@@ -56,16 +74,36 @@ def _read(source: Source) -> pl.DataFrame:
     return table
 
 
-def _numbered(table: pl.DataFrame) -> tuple[pl.Series, NDArray[np.int64], NDArray[np.int64]]:
-    """The ids in order, and the place among them of each row's `a` and `b`."""
-    sides = [table.lazy().select(id=side) for side in "ab"]
-    both = pl.concat([side.unique() for side in sides], how="vertical_relaxed")
-    ids = both.unique().sort("id").collect().to_series()
+def _partners(table: pl.DataFrame) -> pl.Series:
+    """The first id and those that it is paired with, which in a complete table are all."""
+    rows = table.select("a", "b").filter(pl.any_horizontal(pl.all() == pl.col("a").first()))
+    sides = [rows.select(id=side) for side in "ab"]
+    return pl.concat(sides, how="vertical_relaxed").to_series().unique().sort()
+
+
+def _places(ids: pl.Series) -> tuple[pl.Expr, int]:
+    """`a` and `b` as their places among the ids, or else out of range; and the first place."""
+    places, low = pl.col("a", "b"), 0
     if ids.dtype.is_integer() and ids[0] in (0, 1) and ids[-1] - ids[0] == len(ids) - 1:
-        place = pl.col("a", "b") - ids[0]
+        low = ids[0]
     elif ids.dtype == pl.String:
-        place = pl.col("a", "b").cast(pl.String).cast(pl.Enum(ids)).to_physical()
+        places = places.cast(pl.Enum(ids), strict=False).to_physical()
     else:
-        place = pl.col("a", "b").cast(ids.dtype).replace_strict(ids, np.arange(len(ids)))
-    a, b = table.select(place.cast(pl.Int64))
-    return ids, a.to_numpy(), b.to_numpy()
+        places = places.cast(ids.dtype).replace_strict(ids, np.arange(len(ids)), default=None)
+    return places.cast(pl.Int64, strict=False).fill_null(-1), low
+
+
+def _absent(first: object, second: object) -> InvalidData:
+    return InvalidData(
+        f"The table has no distance for {first!r} and {second!r}. "
+        "linkage needs every pair of its ids."
+    )
+
+
+def _faulty(first: object, second: object, distance: float | None) -> InvalidData:
+    fault = "but the table also has another for that pair. Keep one."
+    if distance is None or not 0 <= distance <= kernels.pair_linkage.LARGEST:
+        fault = f"but it must be a number from 0 to {kernels.pair_linkage.LARGEST:g}."
+    elif first == second:
+        fault = "but it must be 0."
+    return InvalidData(f"The distance of {first!r} and {second!r} is {distance}, {fault}")
