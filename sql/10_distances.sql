@@ -8,16 +8,17 @@ CREATE OR REPLACE MACRO __dm_as_long_as(a, b) AS
     END;
 
 -- Gaps travel as NaN, because the list functions skip or refuse a NULL.
+CREATE OR REPLACE MACRO __dm_element(x) AS
+    coalesce(__dm_finite(x), __dm_nan());
+
 CREATE OR REPLACE MACRO __dm_vector(a) AS
-    list_transform(a, lambda __dm_x: coalesce(__dm_finite(__dm_x), __dm_nan()));
+    list_transform(a, lambda __dm_x: __dm_element(__dm_x));
 
 CREATE OR REPLACE MACRO __dm_pairs(a, b) AS
     CASE WHEN a IS NOT NULL AND b IS NOT NULL THEN list_zip(__dm_as_long_as(a, b), b) END;
 
 CREATE OR REPLACE MACRO __dm_differences(a, b) AS
-    list_transform(
-        __dm_pairs(__dm_vector(a), __dm_vector(b)),
-        lambda __dm_pair: abs(__dm_pair[1] - __dm_pair[2]));
+    list_transform(__dm_pairs(a, b), lambda __dm_pair: abs(__dm_element(__dm_pair[1]) - __dm_element(__dm_pair[2])));
 
 -- 1 where the lists differ, 0 where they agree, NaN at a gap.
 CREATE OR REPLACE MACRO __dm_mismatches(a, b) AS
@@ -26,10 +27,11 @@ CREATE OR REPLACE MACRO __dm_mismatches(a, b) AS
         lambda __dm_pair: coalesce(
             CAST(__dm_label(__dm_pair[1]) <> __dm_label(__dm_pair[2]) AS DOUBLE), __dm_nan()));
 
-CREATE OR REPLACE MACRO __dm_presence(a) AS
-    list_transform(__dm_vector(a), lambda __dm_x: abs(sign(__dm_x)) + 0 * __dm_x);
+-- 1 for zero, 0 for any other number, NaN at a gap.
+CREATE OR REPLACE MACRO __dm_absence(x) AS
+    coalesce(CAST(__dm_finite(x) = 0 AS DOUBLE), __dm_nan());
 
--- Over an empty list, a sum or a maximum of differences is 0.
+-- Over an empty list, a sum, a maximum or a mean of differences is 0.
 CREATE OR REPLACE MACRO __dm_or_zero(terms) AS
     list_resize(terms, greatest(len(terms), 1), 0);
 
@@ -53,15 +55,10 @@ CREATE OR REPLACE MACRO dm_matching(a, b) AS
     __dm_number(list_avg(__dm_mismatches(a, b)));
 COMMENT ON MACRO dm_matching IS 'Share of the positions at which two lists differ. Example: dm_matching([''red'', ''small''], [''red'', ''large''])';
 
--- Those in one list only, over those in either: |A xor B| / ((|A| + |B| + |A xor B|) / 2).
-CREATE OR REPLACE MACRO __dm_jaccard(in_one, in_a, in_b) AS
-    __dm_number(2 * in_one / greatest(in_a + in_b + in_one, 1));
-
 CREATE OR REPLACE MACRO dm_jaccard(a, b) AS
-    __dm_jaccard(
-        dm_manhattan(__dm_presence(a), __dm_presence(b)),
-        list_sum(__dm_presence(a)),
-        list_sum(__dm_presence(b)));
+    __dm_number(list_avg(__dm_or_zero(list_filter(
+        list_transform(__dm_pairs(a, b), lambda __dm_pair: __dm_absence(__dm_pair[1]) + __dm_absence(__dm_pair[2])),
+        lambda __dm_absent: __dm_absent <> 2))));
 COMMENT ON MACRO dm_jaccard IS 'Among the positions that are non-zero in either list, the share that is zero in the other. Example: dm_jaccard([3, 0, 1], [5, 0, 0])';
 
 CREATE OR REPLACE MACRO dm_taxonomy(a, b) AS

@@ -1,15 +1,33 @@
 -- The distances between all pairs of rows, on numeric features.
 
+CREATE OR REPLACE MACRO __dm_features_fault(names) AS
+    CASE
+        WHEN len(names) = 0 THEN 'features must name at least one column.'
+        WHEN list_unique(list_transform(names, lambda __dm_name: lower(__dm_name))) < len(names)
+            THEN 'features names a column twice.'
+    END;
+
+-- Each row of a table as its `label` and the list of its features, in the order in which they were named.
+CREATE OR REPLACE MACRO __dm_labelled_values(checked_source, names, label) AS TABLE
+    WITH __dm_read AS (
+        SELECT
+            __dm_bytewise(__dm_label(COLUMNS([label]))) AS __dm_key,
+            list_value(UNPACK(lower(alias(COLUMNS(names))))) AS __dm_order,
+            list_value(UNPACK(__dm_finite_feature(COLUMNS(names), alias(COLUMNS(names))))) AS __dm_found
+        FROM query_table(checked_source))
+    SELECT
+        __dm_key,
+        list_transform(names, lambda __dm_name: __dm_found[list_position(__dm_order, lower(__dm_name))]) AS __dm_values
+    FROM __dm_read;
+
 CREATE OR REPLACE MACRO __dm_distance_fault(names, metric, scale, square, missing, categorical) AS
     coalesce(
         __dm_not_among('metric', metric, [
             'euclidean', 'manhattan', 'chebyshev', 'cosine', 'matching', 'jaccard', 'gower', 'taxonomy', 'haversine']),
         __dm_not_among('scale', coalesce(scale, 'zscore'), ['zscore', 'minmax']),
         __dm_not_among('missing', missing, ['error', 'drop', 'impute']),
+        __dm_features_fault(names),
         CASE
-            WHEN len(names) = 0 THEN 'features must name at least one column.'
-            WHEN list_unique(list_transform(names, lambda __dm_name: lower(__dm_name))) < len(names)
-                THEN 'features names a column twice.'
             WHEN metric = 'haversine' AND len(names) <> 2
                 THEN 'haversine needs two numeric features, the latitude and then the longitude.'
             WHEN square THEN 'square needs Python. In SQL, PIVOT the pairs ON b USING first(distance).'
@@ -18,30 +36,21 @@ CREATE OR REPLACE MACRO __dm_distance_fault(names, metric, scale, square, missin
 
 -- A row for each cell: its row's id, its feature's place in `names`, and its value.
 CREATE OR REPLACE MACRO __dm_cells_by_id(checked_source, names, id) AS TABLE
-    WITH __dm_numbered AS (SELECT *, row_number() OVER () AS __dm_row FROM query_table(checked_source)),
-    __dm_read AS (
-        SELECT
-            __dm_label(COLUMNS([coalesce(id, '__dm_row')])) AS __dm_id,
-            list_value(UNPACK(lower(alias(COLUMNS(names))))) AS __dm_found,
-            list_value(UNPACK(__dm_finite_feature(COLUMNS(names), alias(COLUMNS(names))))) AS __dm_values
-        FROM __dm_numbered)
-    SELECT
-        __dm_id,
-        list_position(list_transform(names, lambda __dm_name: lower(__dm_name)), unnest(__dm_found)) AS __dm_place,
-        unnest(__dm_values) AS __dm_value
-    FROM __dm_read
+    WITH __dm_numbered AS (SELECT *, row_number() OVER () AS __dm_row FROM query_table(checked_source))
+    SELECT __dm_key AS __dm_id, generate_subscripts(__dm_values, 1) AS __dm_place, unnest(__dm_values) AS __dm_value
+    FROM __dm_labelled_values('__dm_numbered', names, coalesce(id, '__dm_row'))
     QUALIFY CASE
-        WHEN __dm_id IS NULL
+        WHEN __dm_key IS NULL
             THEN error(concat('The id ''', id, ''' is missing in some rows. Fill it in, or leave out id to number the rows.'))
-        WHEN count(*) OVER (PARTITION BY __dm_id) > 1
-            THEN error(concat('The id ''', id, ''' has the value ', __dm_id,
+        WHEN count(*) OVER (PARTITION BY __dm_key) > 1
+            THEN error(concat('The id ''', id, ''' has the value ', __dm_key,
                 ' more than once. Choose a column that tells the rows apart, or leave out id to number them.'))
         ELSE true
     END;
 
--- On numbers that are already divided by their range. The mean skips a gap.
-CREATE OR REPLACE MACRO __dm_gower(a, b) AS
-    list_avg(list_transform(list_zip(a, b), lambda __dm_pair: abs(__dm_pair[1] - __dm_pair[2])));
+-- `__dm_differences`, of lists whose cells are checked. A gap stays NULL.
+CREATE OR REPLACE MACRO __dm_plain_differences(a, b) AS
+    list_transform(a, lambda __dm_x, __dm_j: abs(__dm_x - b[__dm_j]));
 
 CREATE OR REPLACE MACRO dm_distance_matrix(
     source, features, id := NULL, metric := 'euclidean', scale := NULL, square := false,
@@ -81,14 +90,14 @@ CREATE OR REPLACE MACRO dm_distance_matrix(
         WHERE __dm_usable
         GROUP BY __dm_id)
     SELECT __dm_a.__dm_id AS a, __dm_b.__dm_id AS b, CASE metric
-        -- The cells are checked by now, and dm_euclidean would check them again for every pair.
+        -- The cells are checked by now, and the scalar macros would check them again for every pair.
         WHEN 'euclidean' THEN list_distance(__dm_a.__dm_point, __dm_b.__dm_point)
-        WHEN 'manhattan' THEN dm_manhattan(__dm_a.__dm_point, __dm_b.__dm_point)
-        WHEN 'chebyshev' THEN dm_chebyshev(__dm_a.__dm_point, __dm_b.__dm_point)
-        WHEN 'cosine' THEN dm_cosine(__dm_a.__dm_point, __dm_b.__dm_point)
+        WHEN 'manhattan' THEN list_sum(__dm_plain_differences(__dm_a.__dm_point, __dm_b.__dm_point))
+        WHEN 'chebyshev' THEN list_max(__dm_plain_differences(__dm_a.__dm_point, __dm_b.__dm_point))
+        WHEN 'cosine' THEN __dm_number(list_cosine_distance(__dm_a.__dm_point, __dm_b.__dm_point))
+        WHEN 'gower' THEN list_avg(__dm_plain_differences(__dm_a.__dm_point, __dm_b.__dm_point))
         WHEN 'matching' THEN dm_matching(__dm_a.__dm_point, __dm_b.__dm_point)
         WHEN 'jaccard' THEN dm_jaccard(__dm_a.__dm_point, __dm_b.__dm_point)
-        WHEN 'gower' THEN __dm_gower(__dm_a.__dm_point, __dm_b.__dm_point)
         WHEN 'taxonomy' THEN dm_taxonomy(__dm_a.__dm_point, __dm_b.__dm_point)
         WHEN 'haversine' THEN dm_haversine(__dm_a.__dm_point, __dm_b.__dm_point)
     END AS distance

@@ -40,8 +40,9 @@ CREATE OR REPLACE MACRO __dm_coordinate(axis, numbers, texts) AS
     CASE
         WHEN axis.category IS NOT NULL
             THEN CAST(coalesce(texts[axis.place], axis.fill_category) = axis.category AS DOUBLE)
-        WHEN isinf(numbers[axis.place])
-            THEN error(concat('The column ''', axis.name, ''' has an infinite value. Filter those rows out, or make it NULL.'))
+        WHEN texts[axis.place] IS NOT NULL AND __dm_is_word(texts[axis.place])
+            THEN __dm_scored_number(texts[axis.place], axis.name)
+        WHEN isinf(numbers[axis.place]) THEN __dm_infinite(axis.name)
         ELSE (coalesce(numbers[axis.place], axis.fill) - axis.center) / axis.scale
     END;
 
@@ -54,8 +55,10 @@ CREATE OR REPLACE MACRO dm_kmeans_predict(source, model, name := 'cluster') AS T
             __dm_rows.*,
             __dm_plan.*,
             list_value(UNPACK(__dm_as_number(COLUMNS(__dm_rows.*)))) AS __dm_numbers,
+            -- Text is read for categories, and to refuse it where a number belongs.
             list_value(UNPACK(
-                CASE WHEN list_contains(__dm_category_names, lower(alias(COLUMNS(__dm_rows.*))))
+                CASE WHEN __dm_feature_type(typeof(COLUMNS(__dm_rows.*))) = 'text'
+                    OR list_contains(__dm_category_names, lower(alias(COLUMNS(__dm_rows.*))))
                     THEN __dm_as_category(COLUMNS(__dm_rows.*))
                 END)) AS __dm_texts
         FROM __dm_given_source AS __dm_rows, __dm_plan),

@@ -1,20 +1,10 @@
 -- The sums of squares and the silhouette of any labelling, on numeric features.
 
--- Each row as its label and the list of its features, in the order in which they were named.
-CREATE OR REPLACE MACRO __dm_labelled_values(source, features, cluster) AS TABLE
-    WITH __dm_read AS (
-        SELECT
-            __dm_label(COLUMNS([cluster])) AS __dm_cluster,
-            list_value(UNPACK(lower(alias(COLUMNS(__dm_names(features)))))) AS __dm_order,
-            list_value(UNPACK(
-                __dm_finite_feature(COLUMNS(__dm_names(features)), alias(COLUMNS(__dm_names(features))))))
-                AS __dm_values
-        FROM query_table(source))
-    SELECT
-        __dm_cluster,
-        list_transform(__dm_names(features), lambda __dm_name:
-            __dm_values[list_position(__dm_order, lower(__dm_name))]) AS __dm_values
-    FROM __dm_read;
+CREATE OR REPLACE MACRO __dm_quality_fault(names, scale, missing) AS
+    coalesce(
+        __dm_not_among('scale', coalesce(scale, 'zscore'), ['zscore', 'minmax']),
+        __dm_not_among('With no Python, missing', missing, ['error', 'drop']),
+        __dm_features_fault(names));
 
 -- A number from 0 to 1 that depends on the values alone. dmsql.queries.samples.key is its twin.
 CREATE OR REPLACE MACRO __dm_sample_key(numbers, magnitudes) AS
@@ -65,17 +55,12 @@ CREATE OR REPLACE MACRO __dm_silhouette(drawn) AS TABLE
 CREATE OR REPLACE MACRO dm_cluster_quality(source, features, cluster, scale := 'zscore', missing := 'error') AS TABLE
     WITH __dm_given_source AS NOT MATERIALIZED (FROM query_table(__dm_table_name(source))),
     __dm_rows AS MATERIALIZED (
-        FROM __dm_labelled_values(CASE
-            WHEN scale NOT IN ('zscore', 'minmax')
-                THEN error(concat('scale must be one of ''zscore'', ''minmax'', NULL, not ''', scale, '''.'))
-            WHEN NOT coalesce(missing IN ('error', 'drop'), false)
-                THEN error(concat('With no Python, missing must be ''error'' or ''drop'', not ''', missing, '''.'))
-            WHEN len(__dm_names(features)) > list_unique(list_transform(__dm_names(features), lambda __dm_name: lower(__dm_name)))
-                THEN error('features names a column twice.')
-            ELSE '__dm_given_source'
-        END, features, cluster)
+        SELECT __dm_key AS __dm_cluster, __dm_values
+        FROM __dm_labelled_values(
+            __dm_unless(__dm_quality_fault(__dm_names(features), scale, missing), '__dm_given_source'),
+            __dm_names(features), cluster)
         WHERE CASE
-            WHEN __dm_cluster IS NOT NULL AND list_count(__dm_values) = len(__dm_values) THEN true
+            WHEN __dm_key IS NOT NULL AND list_count(__dm_values) = len(__dm_values) THEN true
             WHEN missing = 'drop' THEN false
             ELSE error(concat('The column ''', coalesce(__dm_names(features)[list_position(__dm_values, NULL)], cluster),
                 ''' has gaps. Pass missing := ''drop'' to leave those rows out.'))

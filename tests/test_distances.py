@@ -84,7 +84,6 @@ def test_haversine_agrees_with_scikit_learn():
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("scale", [None, "zscore", "minmax"])
 def test_the_kernel_agrees_with_the_macros(bare, metric, scale):
-    """With no Python, dm_distance_matrix applies the scalar macros to each pair."""
     random = np.random.default_rng(2)
     cells = random.integers(-1, 3, (30, 4)) * [0.3, 7, 1, 1]
     cells[0] = 0
@@ -103,11 +102,12 @@ def test_the_kernel_agrees_with_the_macros(bare, metric, scale):
     assert_frame_equal(found, expected, rel_tol=1e-9, abs_tol=1e-12)
 
 
-def test_the_kernel_agrees_with_the_euclidean_macro(bare):
-    """The one scalar macro that dm_distance_matrix passes over."""
-    a, b = (np.random.default_rng(3).normal(size=(2, 9)) + 1e9).tolist()
-    [(expected,)] = bare.sql("SELECT dm_euclidean(?, ?)", params=[a, b]).fetchall()
-    assert between(a, b, "euclidean") == pytest.approx(expected, rel=1e-14)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
+def test_the_kernel_agrees_with_the_scalar_macros(bare, metric):
+    """Those that dm_distance_matrix passes over."""
+    a, b = (np.random.default_rng(3).normal(size=(2, 9)) + 1e9 * (metric != "cosine")).tolist()
+    [(expected,)] = bare.sql(f"SELECT dm_{metric}(?, ?)", params=[a, b]).fetchall()
+    assert between(a, b, metric) == pytest.approx(expected, rel=1e-14)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +166,23 @@ def test_gaps_are_dropped_or_filled(request, connection, missing, expected):
     call = f"dm_distance_matrix('__dm_rows_of', 'é \"x''.y', missing := '{missing}')"
     assert connection.sql(f"FROM {call}").fetchall() == expected
     assert rows.dm.distance_matrix(rows.columns, missing=missing).rows() == expected
+
+
+@pytest.mark.parametrize("count", [1, 2, 2100])
+def test_sql_lists_the_pairs_in_order(con, count):
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({"x": random.normal(size=count), "id": random.permutation(count) * 3})
+    store(con, t=rows)
+    found = con.sql("FROM dm_distance_matrix('t', 'x', 'id')").pl()
+    assert_frame_equal(found, rows.dm.distance_matrix("x", id="id"))
+
+
+def test_ids_that_differ_in_case_stay_apart_under_a_collation(bare, con):
+    for connection in (bare, con):
+        connection.sql("CREATE TABLE t (id VARCHAR COLLATE NOCASE, x INTEGER)")
+        connection.sql("INSERT INTO t VALUES ('a', 0), ('A', 1), ('B', 3)")
+        found = connection.sql("FROM dm_distance_matrix('t', 'x', 'id')").fetchall()
+        assert found == [("A", "B", 2), ("A", "a", 1), ("B", "a", 3)]
 
 
 def test_install_adds_categories(con, penguins):

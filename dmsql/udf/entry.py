@@ -50,6 +50,8 @@ class Entry:
     comment: str
     # If the function gives a row to go beside each of the source's: SQL for the new columns' names.
     appends: str | None = None
+    # A query that expands `__dm_result`, the numbered rows of an answer too large to cross whole.
+    expands: str | None = None
 
     @property
     def return_type(self) -> str:
@@ -68,6 +70,8 @@ class Entry:
         names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]
         columns = ", ".join(map(self._received, self.result, names))
         last = f"SELECT {columns} FROM __dm_answer"
+        if self.expands:
+            last = f", __dm_result AS (SELECT {ROW}, {columns} FROM __dm_answer) {self.expands}"
         if self.appends:
             last = f""", __dm_beside AS (
                 SELECT __dm_rows.* EXCLUDE ({ROW}), {columns}

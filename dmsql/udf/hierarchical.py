@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 
 from dmsql.algorithms.hierarchical.dendrogram import Dendrogram
-from dmsql.algorithms.hierarchical.distance_matrix import distance_matrix
+from dmsql.algorithms.hierarchical.distance_matrix import distance_matrix, distances_by_row
 from dmsql.algorithms.hierarchical.fitting import hierarchical, linkage
 from dmsql.errors import InvalidArgument
-from dmsql.udf.entry import Entry, Like, model_table
+from dmsql.udf.entry import ROW, Entry, Like, model_table
 
 _ID = Like.column("id")
 _ID_FIELD = Like(
@@ -24,11 +24,13 @@ _EITHER = "coalesce(UNPACK(COLUMNS(['a', 'b'])))"
 
 @wraps(distance_matrix)
 def _pairs(**options: Any) -> pl.DataFrame:
+    """Ids cross to SQL as text, so each does so once and not once a pair."""
     if options["square"]:  # SQL settles a query's columns before it reads a row.
         raise InvalidArgument(
             "square needs Python. In SQL, PIVOT the pairs ON b USING first(distance)."
         )
-    return distance_matrix(**options)
+    del options["square"]
+    return distances_by_row(**options)
 
 
 ENTRIES = [
@@ -36,9 +38,12 @@ ENTRIES = [
         "dm_distance_matrix",
         _pairs,
         {"source": ["features", "id"]},
-        {"a": _ID, "b": _ID, "distance": pl.Float64},
+        {"a": _ID, "distances": pl.List(pl.Float64)},
         "The distance of every pair of rows, as a, b, distance with a < b. "
         "Example: FROM dm_distance_matrix('customers', ['age', 'city'], 'name', metric := 'gower')",
+        expands=f"""
+            SELECT __dm_result.a, unnest(__dm_ids[{ROW} + 1:]) AS b, unnest(distances) AS distance
+            FROM __dm_result, (SELECT list(a ORDER BY {ROW} ASC) AS __dm_ids FROM __dm_result)""",
     ),
     Entry(
         "dm_hierarchical",

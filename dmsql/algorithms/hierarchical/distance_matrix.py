@@ -1,13 +1,17 @@
 """The distances between all pairs of rows."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from dmsql import arguments, kernels
 from dmsql.algorithms.hierarchical.pair_memory import room_for
 from dmsql.algorithms.hierarchical.pair_points import Points, points_by_id
-from dmsql.engines.inputs import Data, source_of
+from dmsql.engines.inputs import Data
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidArgument
 
@@ -30,12 +34,38 @@ def distance_matrix(
 
     With `square=True`, the id column and then a column for each id. An undefined distance is NULL.
     """
-    square = arguments.flag("square", square)
-    options = {"metric": metric, "scale": scale, "missing": missing, "caller": "distance_matrix"}
-    rows = points_by_id(source_of(data), features, id, categorical, MAX_ROWS, **options)
+    form = _square if arguments.flag("square", square) else _long
+    options = {"metric": metric, "scale": scale, "missing": missing}
+    return _shaped(form, data, features, id, categorical, **options)
+
+
+def distances_by_row(**options: Any) -> pl.DataFrame:
+    """`distance_matrix` in short: each id `a`, and a list of its `distances` to the later ones."""
+    return _shaped(_by_row, **options)
+
+
+def _shaped(
+    form: Callable[[Points], pl.DataFrame],
+    data: Data,
+    features: Names,
+    id: str | None,
+    categorical: Names | None,
+    **options: Any,
+) -> pl.DataFrame:
+    rows = points_by_id(data, features, id, categorical, MAX_ROWS, "distance_matrix", **options)
     id_bytes = 16 if rows.ids.dtype in (pl.String, pl.Int128, pl.Decimal) else 8
-    with room_for(len(rows.ids), 16 if square else 16 + 2 * id_bytes, "distance_matrix", _ADVICE):
-        return _square(rows) if square else _long(rows)
+    size = 16 if form is _square else 16 + 2 * id_bytes
+    with room_for(len(rows.ids), size, "distance_matrix", _ADVICE):
+        return form(rows)
+
+
+def _by_row(rows: Points) -> pl.DataFrame:
+    count = len(rows.ids)
+    ends = np.append(0, np.cumsum(np.arange(count)[::-1]))
+    distances = _measure(rows, np.arange(1, count + 1)).to_arrow()
+    return pl.DataFrame(
+        {"a": rows.ids, "distances": pl.Series(pa.LargeListArray.from_arrays(ends, distances))}
+    )
 
 
 def _long(rows: Points) -> pl.DataFrame:

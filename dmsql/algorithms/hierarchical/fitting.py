@@ -34,9 +34,8 @@ def hierarchical(
     "average" if the metric is not Euclidean.
     """
     linkage = _linkage_for(metric, linkage)
-    source = source_of(data)
-    options = {"metric": metric, "scale": scale, "missing": missing, "caller": "hierarchical"}
-    rows = points_by_id(source, features, id, categorical, MAX_ROWS, **options)
+    options = {"metric": metric, "scale": scale, "missing": missing}
+    rows = points_by_id(data, features, id, categorical, MAX_ROWS, "hierarchical", **options)
     _require_distances(rows)
 
     distinct, space = kernels.hierarchical.distinct(rows.points), rows.space

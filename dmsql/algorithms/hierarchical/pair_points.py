@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from dmsql import features, syntax
 from dmsql.algorithms import metric_space
 from dmsql.algorithms.metric_space import MetricSpace
-from dmsql.engines.inputs import source_of
-from dmsql.engines.source import Names, Source
+from dmsql.engines.inputs import Data, source_of
+from dmsql.engines.source import Names
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.features import profiles
+from dmsql.features.learning import _choose
 
 _ID = "__dm_id"
 
@@ -24,31 +25,36 @@ class Points(NamedTuple):
 
 
 def points_by_id(
-    source: Source,
+    data: Data,
     names: Names,
     id: str | None,
     categorical: Names | None,
     most: int,
+    caller: str,
     **options: Any,
 ) -> Points:
     """Sorting comes before scaling, so that no row order or engine changes even a last digit."""
-    names = source.columns(names, "features")
-    named = isinstance(categorical, pl.Expr) or categorical
-    coded = source.columns(categorical, "categorical") if categorical is not None and named else []
-    kept = syntax.columns([*names, *coded])
+    source = source_of(data)
+    chosen, coded = _choose(source, names, categorical, "features")
+    kept = syntax.columns(chosen.names)
     if id is None:
         id, source = "id", source.select(kept).numbered(_ID)
     else:
         id = source.column(id, "id")
         source = source.select({**kept, _ID: features.label(source, id)})
     if (count := source.count()) > most:
-        raise TooLarge(
-            f"{options['caller']} takes up to {most:,} rows, not {count:,}. Filter or sample them."
-        )
+        raise TooLarge(f"{caller} takes up to {most:,} rows, not {count:,}. Filter or sample them.")
     rows = source.collect()
     _require_unique(rows[_ID], id)
-    options |= {"categorical": coded, "carry": syntax.columns([_ID]), "hold": "always"}
-    with metric_space.learn(source_of(rows.sort(_ID)), names, **options) as (space, training):
+    with metric_space.learn(
+        source_of(rows if rows[_ID].is_sorted() else rows.sort(_ID)),
+        chosen.names,
+        caller=caller,
+        categorical=coded,
+        carry=syntax.columns([_ID]),
+        hold="always",
+        **options,
+    ) as (space, training):
         values = training.rows.collect()
     if space.metric in ("euclidean", "manhattan", "chebyshev"):
         for column, name in zip(space.encoding.columns, space.encoding.names, strict=True):
