@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import dmsql
 from dmsql.algorithms.rules import counting
+from dmsql.engines.duckdb import DuckDB
 from tests import basket_oracle as oracle
 
 KINDS = ["all", "closed", "maximal"]
@@ -58,6 +59,24 @@ def test_the_kernel_takes_over_once_the_items_that_matter_fit(kind, caplog):
         found = mine(dmsql.table(oracle.long(baskets), memory=2000), min_count=3, kind=kind)
     assert found.rows() == oracle.itemsets(baskets, 3, kind=kind)
     assert ["latest" in query for query in caplog.messages[-2:]] == [True, False]
+
+
+@pytest.mark.parametrize("memory", [0, 60_000, 300_000])
+def test_each_pass_keeps_to_the_budget(memory, monkeypatch):
+    rng, fetched, fetch = random.Random(0), [], DuckDB.fetch
+    noise = [rng.sample(range(10, 50), 3) for _ in range(6000)]
+    rows = oracle.long(noise + [[1, 2, 3, 4]] * 300 + [[1, 2, 5]] * 300)
+    expected = mine(rows, min_count=200)
+
+    def spy(engine, sql):
+        fetched.append(fetch(engine, sql))
+        return fetched[-1]
+
+    monkeypatch.setattr(DuckDB, "fetch", spy)
+    assert mine(dmsql.table(rows, memory=memory), min_count=200).equals(expected)
+    aggregates = 1000  # Bytes: a count for each frequent item or pair.
+    assert max(frame.estimated_size() for frame in fetched) <= max(memory, aggregates)
+    assert any(frame.height >= 600 for frame in fetched) == (memory == 300_000)
 
 
 @pytest.mark.parametrize("memory", [0, 6000, None])

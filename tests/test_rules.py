@@ -166,6 +166,9 @@ def test_too_many_rules_from_few_itemsets(monkeypatch):
     monkeypatch.setattr(Search, "most_candidates", 1000)
     with pytest.raises(dmsql.TooLarge, match="candidate rules"):
         mine([list(range(7))], min_lift=2)
+    monkeypatch.setattr(dmsql.kernels.rules, "_link", None)  # So many sets are refused before it.
+    with pytest.raises(dmsql.TooLarge, match="candidate rules"):
+        mine([list(range(9))], max_size=8, top=1)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Frequent itemsets and association rules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -14,11 +14,13 @@ from dmsql.algorithms.rules.search import MAX_RESULTS, SIDES, Search, limit, sha
 from dmsql.engines.inputs import Data, source_of
 
 if TYPE_CHECKING:
+    from dmsql.kernels.rules import Wanted
     from dmsql.kernels.sets import Codes
 
 T = TypeVar("T")
 
 _BLOCK = 2**16
+_FEWER_RULES = ", or ask for fewer rules with min_confidence, max_consequent or consequent"
 _TIES = ("lift", "count")
 MEASURES = (  # In the order of the kernel that computes them.
     "count",
@@ -93,19 +95,15 @@ def association_rules(
     )
 
     found = _in_dictionary_order(apriori(rows, search))
-    wanted = kernels.rules.Wanted(found.baskets, *thresholds)
-    batches, steps = [np.empty((3, 0), np.int32)], 0
-    advice = ", or ask for fewer rules with min_confidence, max_consequent or consequent"
-    for batch, work in kernels.rules.derive(found.sets, found.counts, found.sides, wanted):
-        batches, steps = [*batches, batch], steps + work
-        held = sum(batch.shape[1] for batch in batches)
-        if held > top:
-            batches = [_best(np.hstack(batches), found, by, top)]
-        if min(held, top) > most:
-            raise search.too_many(most, "rules", advice)
-        if steps > search.most_candidates:
-            raise search.too_many(search.most_candidates, "candidate rules", advice)
-    rules = _best(np.hstack(batches), found, by, top)
+    held = [np.empty((3, 0), np.int32)]
+    for batch in _derive(found, kernels.rules.Wanted(found.baskets, *thresholds), search):
+        held.append(batch)
+        total = sum(rules.shape[1] for rules in held)
+        if min(total, top) > most:
+            raise search.too_many(most, "rules", _FEWER_RULES)
+        if total > top:
+            held = [_best(np.hstack(held), found, by, top)]
+    rules = _best(np.hstack(held), found, by, top)
     return pl.concat(_in_blocks(rules, lambda block: _describe_rules(block, found)))
 
 
@@ -116,6 +114,18 @@ def _in_dictionary_order(found: Itemsets) -> Itemsets:
     )
 
 
+def _derive(found: Itemsets, wanted: "Wanted", search: Search) -> Iterator["Codes"]:
+    """The rules in batches, for as long as the work stays within its limit."""
+    steps = len(found.sets.items) // 2  # Linking each set to its parts comes first.
+    batches = kernels.rules.derive(found.sets, found.counts, found.sides, wanted)
+    while steps <= search.most_candidates:
+        if (derived := next(batches, None)) is None:
+            return
+        yield derived[0]
+        steps += derived[1]
+    raise search.too_many(search.most_candidates, "candidate rules", _FEWER_RULES)
+
+
 def _measure(rules: "Codes", found: Itemsets) -> dict[str, NDArray[Any]]:
     values = kernels.rule_measures.measure(found.counts.take(rules), found.baskets)
     return dict(zip(MEASURES, values, strict=True))
@@ -124,19 +134,18 @@ def _measure(rules: "Codes", found: Itemsets) -> dict[str, NDArray[Any]]:
 def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
     """The first `top` by the measure, then by lift and count, then in dictionary order."""
     ordering = kernels.ordering
-    blocks = _in_blocks(rules, lambda block: _measure(block, found)[by])
-    leading = ordering.descending(np.concatenate(blocks))
-    if len(leading) > top:
-        near = np.flatnonzero(leading <= np.partition(leading, top - 1)[top - 1])
-        rules, leading = rules.take(near, axis=1), leading.take(near)
 
-    def in_order(rows: "Codes") -> "Codes":
-        part = rules.take(rows, axis=1)
+    def first(part: "Codes") -> "Codes":
         measures = _measure(part, found)
         fields = [ordering.descending(measures[name]) for name in dict.fromkeys([by, *_TIES])]
-        return part.take(ordering.order([*fields, *part[:2].astype(np.uint64)]), axis=1)
+        return part.take(ordering.order([*fields, *part[:2].astype(np.uint64)])[:top], axis=1)
 
-    return np.hstack(kernels.threads.map_tasks(in_order, ordering.parts(leading)))[:, :top]
+    if top < _BLOCK:  # The best of all are among the best of each block.
+        rules = np.hstack(_in_blocks(rules, first))
+    leading = np.concatenate(_in_blocks(rules, lambda block: _measure(block, found)[by]))
+    parts = ordering.parts(ordering.descending(leading))
+    ordered = kernels.threads.map_tasks(lambda part: first(rules.take(part, axis=1)), parts)
+    return np.hstack(ordered)[:, :top]
 
 
 def _describe_itemsets(chosen: NDArray[Any], found: Itemsets) -> pl.DataFrame:
