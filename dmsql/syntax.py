@@ -41,6 +41,11 @@ def columns(names: Iterable[str], table: str | None = None) -> dict[str, Node]:
     return {name: column(name, table) for name in names}
 
 
+def names_in(nodes: Iterable[Node]) -> list[str]:
+    """The columns that the expressions read."""
+    return list({found.name: None for node in nodes for found in node.find_all(exp.Column)})
+
+
 def literal(value: object) -> Node:
     """A Python value as a constant. A node stays as it is."""
     match value:

@@ -29,9 +29,9 @@ CREATE OR REPLACE MACRO __dm_as_number(x) AS
 CREATE OR REPLACE MACRO __dm_as_category(x) AS
     CASE
         WHEN NOT regexp_full_match(typeof(x), 'FLOAT|DOUBLE|DECIMAL\([\d, ]*\)') THEN CAST(x AS VARCHAR)
-        WHEN floor(__dm_as_number(x)) = __dm_as_number(x) AND abs(__dm_as_number(x)) < 1e18
-            THEN CAST(CAST(__dm_as_number(x) AS BIGINT) AS VARCHAR)
-        ELSE CAST(__dm_as_number(x) AS VARCHAR)
+        WHEN floor(TRY_CAST(x AS DOUBLE)) = TRY_CAST(x AS DOUBLE) AND abs(TRY_CAST(x AS DOUBLE)) < 1e18
+            THEN CAST(CAST(TRY_CAST(x AS DOUBLE) AS BIGINT) AS VARCHAR)
+        WHEN NOT isnan(TRY_CAST(x AS DOUBLE)) THEN CAST(TRY_CAST(x AS DOUBLE) AS VARCHAR)
     END COLLATE "binary";
 
 -- What a model's `type` column calls a DuckDB type. NULL if no feature can have it.

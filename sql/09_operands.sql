@@ -6,11 +6,12 @@ CREATE OR REPLACE MACRO __dm_nan() AS
 CREATE OR REPLACE MACRO __dm_number(x) AS
     nullif(CAST(x AS DOUBLE), __dm_nan());
 
+-- As two equalities, which the statistics of a table or a file can rule out unread.
 CREATE OR REPLACE MACRO __dm_is_infinite(x) AS
-    abs(CAST(x AS DOUBLE)) = CAST('Infinity' AS DOUBLE);
+    CAST(x AS DOUBLE) = CAST('Infinity' AS DOUBLE) OR CAST(x AS DOUBLE) = CAST('-Infinity' AS DOUBLE);
 
 CREATE OR REPLACE MACRO __dm_finite(x) AS
-    CASE WHEN __dm_is_infinite(x)
+    CASE WHEN isinf(CAST(x AS DOUBLE))
         THEN error('Cannot scale or measure an infinite value. Filter it out, or make it NULL.')
         ELSE __dm_number(x)
     END;

@@ -138,7 +138,7 @@ def test_results_stay_in_the_engine_until_saved(engine, tmp_path):
 
 def test_queries_are_logged(engine, caplog):
     with caplog.at_level(logging.DEBUG, "dmsql"):
-        dmsql.scaler(engine(ROWS), "x")
+        dmsql.scaler(engine(ROWS, memory=0), "x")
     assert "STDDEV_SAMP" in caplog.text
 
 

@@ -215,7 +215,7 @@ def test_a_latitude_out_of_range_is_refused_on_every_engine(engine):
     rows = pl.DataFrame({"lat": [10.0, 20.0], "lon": [0.0, 120.0], "y": [1, 2]})
     model = rows.dm.knn_regressor(["lat", "lon"], "y", k=1, metric="haversine")
     with pytest.raises(dmsql.InvalidData, match="latitude 'lat' must be from -90 to 90"):
-        model.predict(engine(rows.with_columns(lat="lon")))
+        model.predict(engine(rows.with_columns(lat="lon"))).pl()
 
 
 def stored_example():

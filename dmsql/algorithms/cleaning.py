@@ -34,14 +34,14 @@ def remove_outliers(
     values = {column: feature.read(source) for column, feature in chosen.items()}
 
     def kept() -> Source:
-        with source.select(values).hold_if_local(row_bytes=8 * len(values)) as rows:
+        with source.hold_if_local(values, row_bytes=8 * len(values)) as rows:
             found = profiles.profile(rows, chosen, _MEASURES[method])[1]
         inside = [
             fill("coalesce(:x BETWEEN :low AND :high, true)", x=values[c], **_fences(each, reach))
             for c, each in found.items()
             if each.low < each.high
         ]
-        return source.filter(syntax.all_of(inside))
+        return source.mapped(lambda rows: rows.filter(syntax.all_of(inside)), light=True)
 
     return source.deferred(kept, source.schema).result()
 
@@ -66,7 +66,7 @@ def translate(data: Data, column: str, lookup: Data) -> Rows:
                 f"The lookup has no row for {listing(absent.to_list())}, found in {name!r}. "
                 "Add them to it, or filter those rows out."
             )
-        return source.looked_up(key, entries)
+        return source.mapped(lambda rows: rows.looked_up(key, entries))
 
     return source.deferred(translated, {**source.schema, **entries.drop(_KEY).schema}).result()
 

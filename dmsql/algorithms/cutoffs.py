@@ -38,8 +38,8 @@ def cutoff_curve(data: Data, actual: str, probability: str, *, positive: object)
     actual, probability = source.column(actual, "actual"), source.column(probability, "probability")
     label, score = features.label(source, actual), amounts(source, probability, "probability")
     is_positive = _is_class(label, source.schema[actual], positive)
-    pairs = source.select({"probability": score, "is_positive": is_positive})
-    with pairs.hold_if_local(row_bytes=32) as rows:
+    pairs = {"probability": score, "is_positive": is_positive}
+    with source.hold_if_local(pairs, row_bytes=32) as rows:
         counts = _count_sorted(rows.collect()) if rows.held else _count_groups(rows)
     require_rows(len(counts.cutoffs), actual, probability)
     if len(counts.cutoffs) > MAX_CUTOFFS:

@@ -74,7 +74,7 @@ def imputer(
         columns,
         caller="imputer",
         categorical=categorical,
-        missing="impute",
+        missing="keep",
         impute=arguments.one_of("method", method, ("median", "mean")),
         identifiers=True,
         argument="columns",

@@ -60,8 +60,8 @@ def regression_metrics(data: Data, actual: str, predicted: str) -> pl.DataFrame:
     """One row: `count`, `me`, `mae`, `mape`, `rmse`, `sse`, `r2`. Error is predicted - actual."""
     source = source_of(data)
     names = _sides(source, actual, predicted)
-    pairs = source.select({side: amounts(source, name, side) for side, name in names.items()})
-    with pairs.hold_if_local(row_bytes=16) as rows:
+    pairs = {side: amounts(source, name, side) for side, name in names.items()}
+    with source.hold_if_local(pairs, row_bytes=16) as rows:
         if rows.held:
             found = kernels.metrics.regression(*(values.to_numpy() for values in rows.collect()))
         else:

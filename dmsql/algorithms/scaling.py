@@ -7,6 +7,7 @@ import polars as pl
 
 from dmsql import arguments, features
 from dmsql.algorithms.transformer import Transformer
+from dmsql.engines.frame_source import FrameSource
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names, Rows, Source
 from dmsql.errors import InvalidData
@@ -36,7 +37,18 @@ class Scaler(Transformer):
                 ":x * :scale + :center", x=scaled, scale=feature.scale, center=feature.center
             )
             restored[source.column(feature.name)] = feature.restored(value)
-        return source.with_columns(restored).result()
+        return source.mapped(lambda rows: rows.with_columns(restored), light=True).result()
+
+    def _replaced(self, rows: Source) -> Source:
+        if not isinstance(rows, FrameSource):
+            return super()._replaced(rows)
+        types = {rows.column(feature.name): pl.Float64() for feature in self.encoding}
+
+        def scale(values: pl.DataFrame) -> pl.DataFrame:  # In half the time of an expression.
+            scaled = zip(types, self.encoding.matrix(values), values, strict=True)
+            return pl.DataFrame([pl.Series(n, z, nan_to_null=x.has_nulls()) for n, z, x in scaled])
+
+        return rows.computed(self.encoding.read(rows), scale, types, lambda: rows)
 
     def _expression(self, feature: Feature, source: Source | None) -> Node:
         return feature.scaled(feature.read(source))
@@ -47,24 +59,35 @@ class Scaler(Transformer):
 
 def scaler(data: Data, columns: Names, *, method: str = "zscore") -> Scaler:
     """Learn each column's center and scale, to apply to these rows or to others."""
-    return _fit(source_of(data), columns, method, "scaler")
+    source = source_of(data)
+    return _fit(source, _checked(source, columns, method), method, "scaler")
 
 
 def normalize(data: Data, columns: Names, *, method: str = "zscore") -> Rows:
     """The rows, with the columns replaced by their z-scores or min-max values."""
     source = source_of(data)
-    if source.origin.kind != "lazy":
-        return _fit(source, columns, method, "normalize")._apply(source).result()
-    formula = f"dm_{arguments.one_of('method', method, _METHODS)}(:x)"
-    scaled = {f.name: fill(formula, x=f.read(source)) for f in numeric_columns(source, columns)}
-    return source.with_columns(scaled).result()
+    names = _checked(source, columns, method)
+
+    def scaled() -> Source:
+        return _fit(source, names, method, "normalize")._apply(source)
+
+    return source.deferred(scaled, {**source.schema, **dict.fromkeys(names, pl.Float64())}).result()
 
 
-def _fit(source: Source, columns: Names, method: str, caller: str) -> Scaler:
+def _checked(source: Source, columns: Names, method: str) -> list[str]:
     arguments.one_of("method", method, _METHODS)
-    names = [feature.name for feature in numeric_columns(source, columns)]
+    return [feature.name for feature in numeric_columns(source, columns)]
+
+
+def _fit(source: Source, names: list[str], method: str, caller: str) -> Scaler:
     with features.learn(
-        source, names, caller=caller, scale=method, missing="keep", hold="never", argument="columns"
+        source,
+        names,
+        caller=caller,
+        scale=method,
+        missing="keep",
+        hold="budget" if source.at_hand else "never",
+        argument="columns",
     ) as training:
         return Scaler(training.encoding)
 

@@ -6,7 +6,9 @@ stratum, so once the limits are known it is a plain filter, and nothing is ever 
 
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate
 
@@ -19,10 +21,11 @@ from dmsql.engines.source import Rows, Source
 from dmsql.errors import InvalidArgument, InvalidData, TooLarge
 from dmsql.queries import split as queries
 from dmsql.queries.metrics import COUNT
-from dmsql.queries.split import BUCKETS, LABEL, PART, STRATUM
+from dmsql.queries.split import BUCKETS, LABEL, PART, Shuffle
 from dmsql.syntax import fill
 
 MAX_STRATA = 1_000
+_ROW_BYTES = 48  # A key and a label, and the draw, stratum and bucket made from them.
 _SLACK = 1 + 1e-12  # In floats, 100 * 0.29 falls just short of 29.
 
 
@@ -46,24 +49,48 @@ def split(
     once = threading.Lock()
 
     @cache
-    def assigned() -> Source:
+    def planned() -> Callable[[int], Source]:
         rows = source.steady() if key is None else source
-        with rows.snapshot():
-            if key is not None:
-                rows = rows.refusing(queries.key_faults(source, key))
-            rows = _stratified(queries.shuffled(rows, key, seed), source, stratify)
-            if key is not None and stratify is not None and queries.has_mixed_keys(rows):
-                rows = rows.with_columns({STRATUM: queries.RAREST_OF_KEY})
-            with rows.select(queries.PLACES).hold_if_local(row_bytes=12) as draws:
-                return queries.with_part(rows, _limits(draws, shares))
+        return _plan(rows, shares, Shuffle(key, seed, stratify))
 
     def part(position: int) -> Source:
         with once:  # Lazy parts may start at the same time, and must see the same rows.
-            rows = assigned().filter(fill(f"{PART} = :position", position=position))
-        return rows.select(syntax.columns(source.schema))
+            return planned()(position)
 
     parts = (partial(part, position) for position in range(len(shares)))
     return tuple(source.deferred(each, source.schema).result() for each in parts)
+
+
+def _plan(source: Source, shares: Sequence[float], shuffle: Shuffle) -> Callable[[int], Source]:
+    """Find where the parts end, and return what gives the part at a position."""
+    is_frame = source.origin.kind == "frame"
+    needed = syntax.columns(shuffle.columns or [*source.schema][:1])
+    with nullcontext(source) if is_frame else source.hold_if_local(needed, _ROW_BYTES) as rows:
+        if shuffle.key is not None:
+            rows = rows.refusing(queries.key_faults(source, shuffle.key))
+        if shuffle.stratify is not None:
+            shuffle = replace(shuffle, strata=_strata(rows, shuffle.stratify))
+        placed = shuffle.placed(rows)
+        if (
+            shuffle.key is not None
+            and shuffle.stratify is not None
+            and queries.has_mixed_keys(placed)
+        ):
+            shuffle, placed = replace(shuffle, mixed=True), queries.with_rarest_stratum(placed)
+        limits = _limits(placed.select(queries.PLACES), shares)
+
+    def part(assigned: Source, position: int) -> Source:
+        is_inside = fill(f"{PART} = :position", position=position)
+        return assigned.filter(is_inside).only(list(source.schema))
+
+    def assign(rows: Source) -> Source:
+        return queries.with_part(shuffle.placed(rows), limits)
+
+    if is_frame:  # Which cannot change, so its parts share the one shuffle.
+        return partial(part, queries.with_part(placed, limits))
+    if shuffle.mixed:  # A row's stratum depends on rows in other batches.
+        return partial(part, assign(source))
+    return lambda position: source.mapped(lambda rows: part(assign(rows), position))
 
 
 def apportion(sizes: dict[int, int], shares: Sequence[float]) -> dict[int, list[int]]:
@@ -102,18 +129,15 @@ def _checked(shares: Sequence[float]) -> list[float]:
     return [number / sum(numbers) for number in numbers]
 
 
-def _stratified(rows: Source, source: Source, name: str | None) -> Source:
-    """Add STRATUM, from 0 for the rarest value of the source's column."""
-    if name is None:
-        return rows.appended({STRATUM: fill("CAST(0 AS INTEGER)")})
-    rows = rows.appended({LABEL: queries.stratum_label(source, name)})
-    sizes = rows.aggregate(COUNT, [LABEL], limit=MAX_STRATA + 1)
+def _strata(rows: Source, name: str) -> pl.Series:
+    """The column's labels, from the rarest."""
+    labels = rows.select({LABEL: queries.stratum_label(rows, name)})
+    sizes = labels.aggregate(COUNT, [LABEL], limit=MAX_STRATA + 1)
     if sizes.height > MAX_STRATA:
         raise TooLarge(
             f"stratify: {name!r} has more than {MAX_STRATA:,} different values. Group them first."
         )
-    ranked = sizes.sort("count", pl.col(LABEL).cast(pl.String), nulls_last=True)
-    return queries.with_stratum(rows, ranked[LABEL])
+    return sizes.sort("count", pl.col(LABEL).cast(pl.String), nulls_last=True)[LABEL]
 
 
 def _limits(draws: Source, shares: Sequence[float]) -> dict[int, list[int]]:

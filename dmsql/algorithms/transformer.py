@@ -49,8 +49,11 @@ class Transformer(Model):
             return f"{type(self).__name__}\n{self.stats}"
 
     def _apply(self, source: Source) -> Source:
-        return source.with_columns(
-            {source.column(f.name): self._expression(f, source) for f in self.encoding}
+        return source.mapped(self._replaced, light=True)
+
+    def _replaced(self, rows: Source) -> Source:
+        return rows.with_columns(
+            {rows.column(f.name): self._expression(f, rows) for f in self.encoding}
         )
 
     def _parts(self) -> Parts:

@@ -7,10 +7,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import Any, cast
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import DuckDBPyRelation as Relation
 
@@ -26,7 +28,18 @@ _BASE = "__dm_source"
 BASE = f"SELECT * FROM {_BASE}"  # All the rows of the relation or frame that an engine is over.
 
 _REORDERS = re.compile(r'"name": "(\w*(JOIN|GROUP_BY|SAMPLE)|CROSS_PRODUCT|ORDER_BY|TOP_N|WINDOW)"')
+_ESTIMATE = re.compile(r'"Estimated Cardinality": "(\d+)"')
+_ROW_GROUP = 122_880  # The rows that DuckDB hands to one thread.
 _CURSORS = threading.Lock()
+# No setting changes how these arrive, so they need no query to describe them.
+_PLAIN_TYPES: dict[str, pl.DataType] = {
+    "DOUBLE": pl.Float64(),
+    "FLOAT": pl.Float32(),
+    "BIGINT": pl.Int64(),
+    "INTEGER": pl.Int32(),
+    "VARCHAR": pl.String(),
+    "DATE": pl.Date(),
+}
 
 
 class DuckDB(Engine):
@@ -50,7 +63,10 @@ class DuckDB(Engine):
 
     @classmethod
     def over(cls, relation: Relation, base_sql: Callable[[], str] | None = None) -> "DuckDB":
-        return cls(lambda sql: relation.query(_BASE, sql), base_sql or relation.sql_query)
+        return cls(
+            lambda sql: relation if sql == BASE else relation.query(_BASE, sql),
+            base_sql or relation.sql_query,
+        )
 
     @classmethod
     def over_frame(cls, frame: pl.DataFrame | pl.LazyFrame) -> "DuckDB":
@@ -62,21 +78,17 @@ class DuckDB(Engine):
         with reporting():
             return self._run(sql)
 
-    def settled(self, sql: str) -> Relation:
-        """A relation that gives its rows in the same order each time it is read."""
+    def steadied(self, sql: str, against_writes: bool = False) -> Relation | None:
+        """A copy of the rows if a second reading could give another order, and otherwise None."""
+        if not ((against_writes and self._shared) or _REORDERS.search(self._plan(sql))):
+            return None
         with reporting():
             relation = self._run(sql)
-            return (
-                cancellable(relation.materialize, _interrupter(relation))
-                if self._shared
-                else relation
-            )
+            return cancellable(relation.materialize, _interrupter(relation))
 
-    def may_reorder(self, sql: str) -> bool:
-        """Whether the plan has a step that can give its rows in another order next time."""
-        with reporting():
-            plan = self._run(f"EXPLAIN (FORMAT json) {sql}").fetchall()
-        return _REORDERS.search(plan[0][1]) is not None
+    def estimate(self, sql: str) -> int:
+        """The most rows that the planner expects at any step."""
+        return max(map(int, _ESTIMATE.findall(self._plan(sql))), default=0)
 
     def beside(self, relation: Relation | None, frame: pl.DataFrame) -> Relation:
         """A frame as a relation on this connection, after the columns of `relation` if given."""
@@ -87,21 +99,37 @@ class DuckDB(Engine):
             return cast(Relation, host.query(_BASE, f"FROM {left} dm_arrow_rows"))
 
     def describe(self, sql: str) -> dict[str, pl.DataType]:
-        relation = self.relation(f"SELECT * FROM ({sql}) LIMIT 0")
-        foreign = _foreign_columns(relation)
-        known = [f"#{n}" for n, name in enumerate(relation.columns, 1) if name not in foreign]
-        with reporting():
-            schema = relation.project(", ".join(known)).pl().schema if known else pl.Schema()
-        return {name: schema.get(name, pl.Object()) for name in relation.columns}
+        relation = self.relation(sql)
+        if len(set(map(str.lower, relation.columns))) < len(relation.columns):
+            relation = self.relation(
+                f"SELECT * FROM ({sql})"
+            )  # Which renames the second of a pair.
+        kinds = dict(zip(relation.columns, map(str, relation.types), strict=True))
+        schema = {name: _PLAIN_TYPES.get(kind, pl.Object()) for name, kind in kinds.items()}
+        asked = [
+            f"#{place}"
+            for place, kind in enumerate(kinds.values(), 1)
+            if kind not in _PLAIN_TYPES and not _is_foreign(kind)
+        ]
+        if asked:
+            with reporting():
+                schema |= relation.project(", ".join(asked)).limit(0).pl().schema
+        return schema
 
     def fetch(self, sql: str) -> pl.DataFrame:
         with reporting():
             relation = self._start(sql)
-            return pl.DataFrame(cancellable(relation.to_arrow_table, _interrupter(relation)))
+            rows = cancellable(relation.to_arrow_table, _interrupter(relation))
+        return _to_frame(rows)
 
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
-        with reporting(), self._start(sql).to_arrow_reader(rows) as reader:
-            yield from map(pl.DataFrame, reader)
+        size = min(rows, _ROW_GROUP)  # A longer Arrow batch would be one more copy.
+        with reporting():
+            relation = self._start(sql)
+            stop = _interrupter(relation)
+            with cancellable(lambda: relation.to_arrow_reader(size), stop) as reader:
+                while pieces := cancellable(lambda: list(islice(reader, rows // size)), stop):
+                    yield _to_frame(pa.Table.from_batches(pieces))
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
         statement = f"CREATE {'OR REPLACE ' * overwrite}TABLE {'.'.join(name)} AS {sql}"
@@ -124,6 +152,10 @@ class DuckDB(Engine):
             return sql
         return f"WITH {_BASE} AS ({self._base_sql()}) SELECT * FROM ({sql})"
 
+    def _plan(self, sql: str) -> str:
+        with reporting():
+            return str(self._run(f"EXPLAIN (FORMAT json) {sql}").fetchall()[0][1])
+
     def _transaction(self) -> object:
         with reporting():
             return self._run("SELECT txid_current()").fetchall()
@@ -131,8 +163,9 @@ class DuckDB(Engine):
     def _start(self, sql: str) -> Relation:
         log.debug("%s", sql)
         relation = self._run(sql)
-        for name in _foreign_columns(relation):
-            raise InvalidData(f"Polars has no type for the column {name!r}. Cast it to text.")
+        for name, kind in zip(relation.columns, map(str, relation.types), strict=True):
+            if _is_foreign(kind):
+                raise InvalidData(f"Polars has no type for the column {name!r}. Cast it to text.")
         return relation
 
 
@@ -164,13 +197,13 @@ def _interrupter(relation: Relation) -> Callable[[], None]:
     return lambda: relation._con.interrupt()
 
 
-def _foreign_columns(relation: Relation) -> list[str]:
+def _is_foreign(kind: str) -> bool:
     """Polars panics on these types."""
-    return [
-        name
-        for name, kind in zip(relation.columns, map(str, relation.types), strict=True)
-        if "INTERVAL" in kind or "UNION(" in kind
-    ]
+    return "INTERVAL" in kind or "UNION(" in kind
+
+
+def _to_frame(rows: Any) -> pl.DataFrame:
+    return cast(pl.DataFrame, pl.from_arrow(rows, rechunk=False))
 
 
 @cache

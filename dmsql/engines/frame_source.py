@@ -1,5 +1,6 @@
 """Rows in a Polars frame. Expressions run in Polars, and queries on in-process DuckDB."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -7,6 +8,7 @@ from functools import cached_property
 
 import polars as pl
 from polars.io.plugins import register_io_source
+from sqlglot import exp
 
 from dmsql.engines import sql_source
 from dmsql.engines.duckdb import BASE, DuckDB
@@ -32,16 +34,32 @@ class FrameSource(Source):
     def held(self) -> bool:
         return self._held
 
+    @property
+    def at_hand(self) -> bool:
+        return True
+
     @cached_property
     def schema(self) -> Schema:
         with _reporting():
             return self.frame.collect_schema()
 
     def select(self, columns: Columns) -> Source:
+        ready = {}
+        if isinstance(self.frame, pl.DataFrame):  # Planning takes far longer than these do.
+            found = {name: _as_it_is(node, self.frame) for name, node in columns.items()}
+            ready = {name: x.alias(name) for name, x in found.items() if x is not None}
+        rest = {name: node for name, node in columns.items() if name not in ready}
         # Unlike select, with_columns gives a constant the length of the frame.
-        with _reporting():
-            wider = self.frame.with_columns(_named(columns))
-            return self._derive(wider.select(pl.selectors.by_name(columns)))
+        computed = self.with_columns(rest).only(list(rest)) if rest else self
+        if not ready:
+            return computed
+        frame = computed.collect()
+        return self._derive(pl.DataFrame([ready[n] if n in ready else frame[n] for n in columns]))
+
+    def only(self, names: Sequence[str]) -> Source:
+        if isinstance(self.frame, pl.DataFrame):
+            return self._derive(pl.DataFrame(list(map(self.frame.get_column, names))))
+        return self._derive(self.frame.select(pl.selectors.by_name(names)))
 
     def with_columns(self, columns: Columns) -> Source:
         with _reporting():
@@ -57,7 +75,7 @@ class FrameSource(Source):
             return self._derive(self.frame.filter(to_polars(condition)))
 
     def numbered(self, name: str, instead: str = "id") -> Source:
-        numbered = self.frame.with_row_index(name, offset=1)
+        numbered = self.frame.with_row_index(name, offset=self.origin.skipped + 1)
         return self._derive(numbered.select(*map(column, self.schema), column(name).cast(pl.Int64)))
 
     def steady(self) -> Source:
@@ -128,19 +146,17 @@ class FrameSource(Source):
 
     def refusing(self, faults: Mapping[str, Node]) -> Source:
         if isinstance(self.frame, pl.DataFrame) or not faults:
-            self._refuse_now(faults)
+            frame = self.frame
+            self._refuse_now({text: x for text, x in faults.items() if not _is_ruled_out(x, frame)})
             return self
-        messages = list(faults)
 
         def inspect(met: pl.Series) -> pl.Series:
-            for position in met.drop_nulls().head(1):
-                raise InvalidData(messages[position])
-            return met.is_null()
+            for message, flags in zip(faults, met.struct.unnest(), strict=True):
+                if flags.any():
+                    raise InvalidData(message)
+            return met.is_not_null()
 
-        met = pl.coalesce(
-            pl.when(to_polars(condition)).then(position)
-            for position, condition in enumerate(faults.values())
-        )
+        met = pl.struct(_named({str(n): x for n, x in enumerate(faults.values())}))
         check = met.map_batches(inspect, return_dtype=pl.Boolean, is_elementwise=True)
         return self._derive(self.frame.filter(check))
 
@@ -148,13 +164,16 @@ class FrameSource(Source):
         self, inputs: Columns, function: Computation, schema: Schema, query: Callable[[], Source]
     ) -> Source:
         if isinstance(self.frame, pl.DataFrame):
-            return self._derive(self.frame.hstack(function(self.select(inputs).collect())))
+            return self._derive(self.frame.with_columns(function(self.select(inputs).collect())))
         outputs = pl.struct(_named(inputs)).map_batches(
             lambda batch: function(batch.struct.unnest()).to_struct(),
             return_dtype=pl.Struct(schema),
             is_elementwise=True,
         )
-        return self._derive(self.frame.with_columns(outputs.alias(_OUTPUT)).unnest(_OUTPUT))
+        packed = self.frame.with_columns(outputs.alias(_OUTPUT))
+        replaced = [name for name in schema if name in self.schema]
+        rows = self._derive(packed.drop(pl.selectors.by_name(replaced)).unnest(_OUTPUT))
+        return rows.only(list({**self.schema, **schema})) if replaced else rows
 
     def replaced_by(self, frame: pl.DataFrame) -> Source:
         return FrameSource(frame, self.origin)
@@ -170,6 +189,28 @@ class FrameSource(Source):
 
 def _named(columns: Columns) -> list[pl.Expr]:
     return [to_polars(node).alias(name) for name, node in columns.items()]
+
+
+def _as_it_is(node: Node, frame: pl.DataFrame) -> pl.Series | None:
+    """The frame's own column, if the expression would give just that."""
+    match node:
+        case exp.Column():
+            return frame.get_column(node.name)
+        case exp.Anonymous(this="__dm_number", expressions=[exp.Column() as x]):
+            values = frame.get_column(x.name)
+            if values.dtype == pl.Float64 and not math.isnan(values.sum()):
+                return values
+    return None
+
+
+def _is_ruled_out(fault: Node, frame: pl.DataFrame | pl.LazyFrame) -> bool:
+    """A finite sum clears a column of infinities far sooner than a test of each value."""
+    match fault, frame:
+        case exp.Anonymous(
+            this="__dm_is_infinite", expressions=[exp.Column() as x]
+        ), pl.DataFrame():
+            return math.isfinite(frame.get_column(x.name).sum())
+    return False
 
 
 def _collect(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from dmsql.syntax import Columns, Node
 Names: TypeAlias = str | pl.Expr | Iterable[str]  # Column names, or a Polars selector.
 Rows: TypeAlias = Any  # A frame, a relation or a Table: whichever kind the input was.
 Schema: TypeAlias = Mapping[str, pl.DataType]
+Derivation: TypeAlias = Callable[["Source"], "Source"]
 Computation: TypeAlias = Callable[[pl.DataFrame], pl.DataFrame]
 
 NO_QUERY = "These rows are a frame in Python, so there is no SQL for them. Use .pl()."
@@ -30,6 +31,7 @@ class Origin:
     local: bool = True  # False for a warehouse, whose rows have no order.
     connected: bool = False  # Whether there is a user's database to save a table in.
     doubts: Mapping[str, str] | None = None  # By column of a file: why it cannot be read.
+    skipped: int = 0  # For a batch: the rows before it.
 
 
 class Source(ABC):
@@ -51,6 +53,11 @@ class Source(ABC):
     def held(self) -> bool:
         """Whether these are the rows that `hold` found to fit the budget."""
         return False
+
+    @property
+    @abstractmethod
+    def at_hand(self) -> bool:
+        """Whether Python would go through these rows sooner than a query: a frame, or a few."""
 
     @property
     @abstractmethod
@@ -112,6 +119,10 @@ class Source(ABC):
     @abstractmethod
     def select(self, columns: Columns) -> "Source": ...
 
+    @abstractmethod
+    def only(self, names: Sequence[str]) -> "Source":
+        """`select`, of columns as they are."""
+
     def with_columns(self, columns: Columns) -> "Source":
         """Replace columns in place, and add new ones at the end."""
         return self.select({**syntax.columns(self.schema), **columns})
@@ -138,6 +149,14 @@ class Source(ABC):
     @abstractmethod
     def looked_up(self, key: Node, lookup: pl.DataFrame) -> "Source":
         """Add the other columns of the lookup's row whose first column equals the key."""
+
+    def mapped(self, derive: Derivation, light: bool = False) -> "Source":
+        """`derive(self)`, for rows that go to the user. It must work batch by batch too.
+
+        Fetched from DuckDB, the batches come bare and Polars derives, which is faster. A `light`
+        derivation costs DuckDB little but its planning, so only rows at hand take that way.
+        """
+        return derive(self)
 
     def deferred(self, derive: Callable[[], "Source"], schema: Schema) -> "Source":
         """Rows that take a pass over these to derive. A lazy frame puts that off until it runs."""
@@ -176,9 +195,23 @@ class Source(ABC):
     def snapshot(self) -> AbstractContextManager["Source"]:
         """These rows in one state for all the passes inside, or an error if their count moves."""
 
-    def hold_if_local(self, row_bytes: int) -> AbstractContextManager["Source"]:
-        """`hold`, for a few passes: a warehouse reduces its rows sooner than it can send them."""
-        return self.hold(row_bytes) if self.local else self.snapshot()
+    @contextmanager
+    def hold_selected(self, columns: Columns, row_bytes: int | None) -> Iterator["Source"]:
+        """`select`, then `hold`. Local rows come bare, since Polars reads their values sooner."""
+        if not self.local:
+            with self.select(columns).hold(row_bytes) as rows:
+                yield rows
+            return
+        with self.only(syntax.names_in(columns.values()) or [*self.schema][:1]).hold(
+            row_bytes
+        ) as rows:
+            yield rows.select(columns)
+
+    def hold_if_local(self, columns: Columns, row_bytes: int) -> AbstractContextManager["Source"]:
+        """The same, for a few passes: a warehouse reduces its rows sooner than it can send them."""
+        if self.local:
+            return self.hold_selected(columns, row_bytes)
+        return self.select(columns).snapshot()
 
     @abstractmethod
     def refusing(self, faults: Mapping[str, Node]) -> "Source":

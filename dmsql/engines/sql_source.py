@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
@@ -12,14 +13,16 @@ from dmsql.engines import frame_source
 from dmsql.engines.dialect import sql_type
 from dmsql.engines.duckdb import BASE, DuckDB
 from dmsql.engines.engine import Engine
-from dmsql.engines.source import Computation, Origin, Rows, Schema, Source
+from dmsql.engines.source import Computation, Derivation, Origin, Rows, Schema, Source
 from dmsql.engines.table import Table
 from dmsql.errors import InvalidArgument
 from dmsql.syntax import ROWS, Columns, Node, fill
 
 _POSITION = "__dm_position"
+_VALUE_BYTES = 16  # Of a value on its way through Python, with what is made from it.
+_FEW_ROWS = 30_000  # Fetching a column of so many takes as long as planning a formula on it.
 _SMALLEST_BATCH = 2048
-_LARGEST_BATCH = 2**20
+_BATCH_VALUES = 2**22  # So few that each batch reuses the memory of the last.
 
 
 class SqlSource(Source):
@@ -32,12 +35,24 @@ class SqlSource(Source):
     def schema(self) -> Schema:
         return self.engine.describe(self.sql)
 
+    @cached_property
+    def at_hand(self) -> bool:
+        if not isinstance(self.engine, DuckDB) or self.memory < _FEW_ROWS * _VALUE_BYTES:
+            return False
+        return self.engine.estimate(self.sql) <= _FEW_ROWS
+
     def select(self, columns: Columns) -> Source:
         tree = fill(f"SELECT :columns FROM {ROWS}", columns=columns)
         windows = tree.find_all(exp.Window)
         if any(window.args.get("partition_by") for window in windows):
             return self._in_order(tree)
         return self.query(tree)
+
+    def only(self, names: Sequence[str]) -> Source:
+        if "schema" in vars(self) and list(names) == list(self.schema):  # If it is known by now.
+            return self
+        listed = ", ".join(map(self.engine.dialect.quote, names))
+        return SqlSource(self.engine, f"SELECT {listed} FROM ({self.sql}) AS {ROWS}", self.origin)
 
     def appended(self, columns: Columns) -> Source:
         return self.query(fill(f"SELECT *, :columns FROM {ROWS}", columns=columns))
@@ -59,10 +74,9 @@ class SqlSource(Source):
         return self.appended({name: fill("row_number() OVER ()")})
 
     def steady(self) -> Source:
-        if not (isinstance(self.engine, DuckDB) and self.engine.may_reorder(self.sql)):
+        if not isinstance(self.engine, DuckDB) or (copy := self.engine.steadied(self.sql)) is None:
             return self
-        engine = DuckDB.over(self.engine.relation(self.sql).materialize(), self.standalone)
-        return SqlSource(engine, BASE, self.origin)
+        return SqlSource(DuckDB.over(copy, self.standalone), BASE, self.origin)
 
     def looked_up(self, key: Node, lookup: pl.DataFrame) -> Source:
         added = {name: f"__dm_{position}" for position, name in enumerate(lookup.columns)}
@@ -71,6 +85,10 @@ class SqlSource(Source):
         join = f"SELECT :columns FROM {ROWS} LEFT JOIN lookup ON :key = __dm_0"
         tree = fill(join, columns=columns, key=key)
         return self._in_order(tree, lookup=lookup.rename(added))
+
+    def mapped(self, derive: Derivation, light: bool = False) -> Source:
+        in_polars = self.origin.kind == "table" and (self.at_hand if light else self.local)
+        return _Mapped(self, derive) if in_polars else derive(self)
 
     def aggregate(
         self, measures: Columns, by: Sequence[str] = (), limit: int | None = None
@@ -121,7 +139,12 @@ class SqlSource(Source):
 
     def refusing(self, faults: Mapping[str, Node]) -> Source:
         # Now, and by counting: an error raised inside a query would abort the user's transaction.
-        self._refuse_now(faults)
+        if faults and self.at_hand:
+            names = syntax.names_in(faults.values())
+            for batch in self.only(names).batches(self._batch_rows(len(names))):
+                frame_source.FrameSource(batch, self.origin).refusing(faults)
+        elif faults and self.filter(syntax.any_of(list(faults.values()))).count():
+            self._refuse_now(faults)  # After one filter, which statistics can often settle unread.
         return self
 
     def computed(
@@ -129,12 +152,19 @@ class SqlSource(Source):
     ) -> Source:
         if not isinstance(self.engine, DuckDB):
             return query()
-        rows = self.engine.settled(self.sql)
-        size = min(max(self.memory // (16 * len(inputs)), _SMALLEST_BATCH), _LARGEST_BATCH)
-        blocks = SqlSource(DuckDB.over(rows), BASE, self.origin).select(inputs).batches(size)
-        outputs = pl.concat([pl.DataFrame(schema=schema), *map(function, blocks)])
-        joined = self.engine.beside(rows, outputs)
-        return SqlSource(DuckDB.over(joined, lambda: Table(query()).sql), BASE, self.origin)
+        engine = self.engine
+
+        def derive(rows: Source) -> Source:
+            if rows.held:
+                return rows.computed(inputs, function, schema, query)
+            copy = engine.steadied(self.sql, against_writes=True)
+            relation = engine.relation(self.sql) if copy is None else copy
+            values = SqlSource(DuckDB.over(relation), BASE, self.origin).select(inputs)
+            blocks = values.batches(self._batch_rows(len(inputs)))
+            outputs = pl.concat([pl.DataFrame(schema=schema), *map(function, blocks)])
+            return SqlSource(DuckDB.over(engine.beside(relation, outputs)), BASE, self.origin)
+
+        return _Mapped(self, derive, query)
 
     def replaced_by(self, frame: pl.DataFrame) -> Source:
         if isinstance(self.engine, DuckDB):
@@ -158,9 +188,59 @@ class SqlSource(Source):
     def save(self, name: str, overwrite: bool) -> None:
         self.engine.save(self.sql, self.engine.dialect.table_names(name)[0], overwrite)
 
+    def _batch_rows(self, width: int) -> int:
+        values = min(self.memory // _VALUE_BYTES, _BATCH_VALUES)
+        return max(values // width, _SMALLEST_BATCH)
+
     def _in_order(self, tree: Node, **inputs: pl.DataFrame) -> Source:
         """A query that gives a row for each row, but would lose their order."""
         if not self.local:
             return self.query(tree, **inputs)
         tree.set("order", fill(f"SELECT 1 ORDER BY {_POSITION}").args["order"])
         return self.numbered(_POSITION).query(tree, **inputs)
+
+
+class _Mapped(SqlSource):
+    """Rows derived from DuckDB's: by Polars if they are fetched, and else by a query."""
+
+    def __init__(
+        self, parent: SqlSource, derive: Derivation, portable: Callable[[], Source] | None = None
+    ) -> None:
+        Source.__init__(self, parent.origin)
+        self._parent, self._derive, self._portable = parent, derive, portable
+        self._count = None
+
+    @cached_property
+    def _query(self) -> SqlSource:
+        rows = self._derive(self._parent)
+        assert isinstance(rows, SqlSource)
+        return rows
+
+    @cached_property
+    def engine(self) -> Engine:  # type: ignore[override]
+        return self._query.engine
+
+    @cached_property
+    def sql(self) -> str:  # type: ignore[override]
+        return self._query.sql
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self._derived(pl.DataFrame(schema=self._parent.schema)).schema
+
+    def collect(self) -> pl.DataFrame:
+        batches = list(self.batches(self._batch_rows(len(self._parent.schema))))
+        return pl.concat(batches) if batches else pl.DataFrame(schema=self.schema)
+
+    def batches(self, rows: int) -> Iterator[pl.DataFrame]:
+        skipped = 0
+        for batch in self._parent.batches(rows):
+            yield self._derived(batch, skipped)
+            skipped += batch.height
+
+    def _derived(self, batch: pl.DataFrame, skipped: int = 0) -> pl.DataFrame:
+        origin = replace(self.origin, skipped=skipped)
+        return self._derive(frame_source.FrameSource(batch, origin, held=True)).collect()
+
+    def standalone(self) -> str:
+        return (self._query if self._portable is None else self._portable()).standalone()

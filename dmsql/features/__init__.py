@@ -2,7 +2,7 @@
 
 from dmsql.features.encoding import MAX_WIDTH, Encoding
 from dmsql.features.feature import Feature, label
-from dmsql.features.learning import MISSING, SCALES, TARGET, Training, learn
+from dmsql.features.learning import MISSING, SCALES, TARGET, Training, choose, learn
 from dmsql.features.profiles import MAX_CATEGORIES, Profile
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Feature",
     "Profile",
     "Training",
+    "choose",
     "label",
     "learn",
 ]

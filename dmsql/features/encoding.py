@@ -1,7 +1,8 @@
 """What a model learned about its features, and how that turns any table into numbers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -15,9 +16,11 @@ from dmsql.features.feature import TYPES, Feature, infinities
 from dmsql.syntax import Columns, Node
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 MAX_WIDTH = 1_500  # Features, or one-hot columns. PostgreSQL selects at most 1,664.
 _WORTH_THREADS = 50_000  # Rows.
+_STRETCH = 2**17
 
 
 @dataclass(frozen=True)
@@ -91,15 +94,13 @@ class Encoding:
     def matrix(self, values: pl.DataFrame, one_hot: bool = True) -> NDArray[np.float64]:
         """`encode`, as an array with a row for each encoded column. NaN is a gap."""
         matrix = np.empty((self.width(one_hot), values.height))
-        sizes = [Encoding((feature,)).width(one_hot) for feature in self]
-        blocks = np.split(matrix, np.cumsum(sizes)[:-1])
+        sizes = (len(f.categories) if one_hot and f.categories is not None else 1 for f in self)
+        blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
 
         def encode_one(position: int) -> None:
             feature, name, block = self.features[position], self.columns[position], blocks[position]
             if not feature.is_category:
-                np.subtract(values[name].to_numpy(), feature.center, out=block[0])
-                if feature.scale != 1:
-                    block /= feature.scale
+                _scale_into(block[0], values[name], feature)
                 return
             codes = feature.codes(values[name])
             if one_hot:
@@ -108,7 +109,7 @@ class Encoding:
             else:
                 block[0] = codes
 
-        _each(encode_one, len(self), values.height)
+        for_each(encode_one, range(len(self)), values.height)
         return matrix
 
     def arrays(self, values: pl.DataFrame) -> list[NDArray[np.float64]]:
@@ -118,7 +119,7 @@ class Encoding:
             feature, column = self.features[position], values[self.columns[position]]
             return feature.codes(column) if feature.is_category else column.to_numpy()
 
-        return _each(array, len(self), values.height)
+        return for_each(array, range(len(self)), values.height)
 
     def to_frame(self) -> pl.DataFrame:
         rows = [
@@ -152,7 +153,17 @@ class Encoding:
         return cls(tuple(features))
 
 
-def _each(function: Callable[[int], T], features: int, rows: int) -> list[T]:
+def _scale_into(scaled: NDArray[np.float64], values: pl.Series, feature: Feature) -> None:
+    """A stretch at a time, which stays in the cache and spares joining the column's chunks."""
+    for start in range(0, len(values), _STRETCH):
+        part = scaled[start : start + _STRETCH]
+        np.subtract(values.slice(start, _STRETCH).to_numpy(), feature.center, out=part)
+        if feature.scale != 1:
+            part /= feature.scale
+
+
+def for_each(function: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
+    """Map over columns of so many rows, on several threads if that pays."""
     if rows < _WORTH_THREADS:
-        return [function(position) for position in range(features)]
-    return kernels.threads.map_tasks(function, range(features))
+        return list(map(function, columns))
+    return kernels.threads.map_tasks(function, columns)

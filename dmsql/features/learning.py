@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -41,7 +41,7 @@ def learn(
     categorical: Names | None = None,
     scale: str | None = None,
     missing: str = "error",
-    impute: str = "median",
+    impute: str | None = None,
     target: str | None = None,
     numeric_target: bool = False,
     missing_target: str | None = None,
@@ -53,11 +53,13 @@ def learn(
     """Learn the encoding, and hold the training rows for as long as the fit needs them.
 
     `missing` is one of MISSING, or "keep" for an algorithm that takes gaps as they are. A gap in
-    the target is an error unless `missing_target`, by default `missing`, is "drop". `identifiers`
-    allows a text feature with a value a row. `hold` says when the rows come to Python.
+    the target is an error unless `missing_target`, by default `missing`, is "drop". `impute`
+    learns fills by that measure, even if gaps are kept. `identifiers` allows a text feature with a
+    value a row. `hold` says when the rows come to Python.
     """
     arguments.one_of("scale", scale, SCALES)
-    raw, coded = _choose(source, features, categorical, argument)
+    impute = impute or ("median" if missing == "impute" else None)
+    raw, coded = choose(source, features, categorical, argument)
     chosen = dict(zip(raw.columns, raw, strict=True))
     values = raw.read(source)
     policies = dict.fromkeys(chosen, missing)
@@ -66,14 +68,19 @@ def learn(
         values[TARGET] = goal.read(source) if numeric_target else label(source, goal.name)
         policies[TARGET] = "drop" if (missing_target or missing) == "drop" else "error"
 
-    rows = source.select({**values, **(carry or {})})
-    if required := [column for column, policy in policies.items() if policy == "drop"]:
-        rows = rows.filter(_complete(required))
+    values |= carry or {}
     row_bytes = sum(_TEXT_BYTES if each.is_category else 8 for each in chosen.values())
-    size = None if hold == "always" else row_bytes + 8 * len(carry or ())
-    with nullcontext(rows) if hold == "never" else rows.hold(size) as rows:
+    row_bytes += 8 * len(carry or ())
+    holding: AbstractContextManager[Source]
+    if hold == "never":
+        holding = nullcontext(source.select(values))
+    else:
+        holding = source.hold_selected(values, None if hold == "always" else row_bytes)
+    with holding as rows:
+        if required := [column for column, policy in policies.items() if policy == "drop"]:
+            rows = rows.filter(_complete(required))
         moments = ["mean", "deviation"] if scale == "zscore" else []
-        count, found = profiles.profile(rows, chosen, [impute] if missing == "impute" else moments)
+        count, found = profiles.profile(rows, chosen, [impute] if impute else moments)
         if count == 0:
             cause = "no row is free of gaps" if required and source.count() else "it is empty"
             raise InvalidData(f"{caller} cannot use this table: {cause}.")
@@ -91,17 +98,20 @@ def learn(
                 found[column] = replace(found[column], categories=counts)
                 chosen[column] = replace(feature, categories=tuple(counts))
         learned = {column: chosen[column] for column in raw.columns}
-        if missing == "impute":
+        if impute:
             learned = {c: _with_fill(f, found[c], impute) for c, f in learned.items()}
-            rows = rows.with_columns({c: f.filled(syntax.column(c)) for c, f in learned.items()})
+        if missing == "impute":
+            gappy = {c: f for c, f in learned.items() if found[c].count < count}
+            rows = rows.with_columns({c: f.filled(syntax.column(c)) for c, f in gappy.items()})
             found |= _after_filling(rows, learned, found, moments, count)
         encoding = Encoding(tuple(_with_scale(f, found[c], scale) for c, f in learned.items()))
         yield Training(encoding, rows, count, found)
 
 
-def _choose(
-    source: Source, features: Names, categorical: Names | None, argument: str
+def choose(
+    source: Source, features: Names, categorical: Names | None, argument: str = "features"
 ) -> tuple[Encoding, list[str]]:
+    """The features, with nothing learned yet, and the names of those that hold codes."""
     names = source.columns(features, argument)
     if len(names) > MAX_WIDTH:
         raise TooLarge(f"There are {len(names):,} {argument}, and the limit is {MAX_WIDTH:,}.")

@@ -1,15 +1,16 @@
 """What the training rows hold: counts, extremes and moments, and the categories."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from dmsql import syntax
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData, TooLarge
+from dmsql.features.encoding import for_each
 from dmsql.features.feature import Feature, infinite
 from dmsql.syntax import fill
 
@@ -17,15 +18,26 @@ MAX_CATEGORIES = 100_000
 _FEW_CATEGORIES = 50  # So few are never taken for an identifier.
 LARGEST = 1e150  # Past this, a square overflows.
 
+
+class _Measure(NamedTuple):
+    sql: str
+    of_series: Callable[[pl.Series], Any]
+    ranks: bool = False
+
+
+def _quantile(share: float) -> _Measure:
+    return _Measure(f"quantile_cont(:x, {share})", lambda x: x.quantile(share, "linear"), True)
+
+
 _MEASURES = {
-    "count": "count(:x)",
-    "low": "min(:x)",
-    "high": "max(:x)",
-    "mean": "avg(__dm_tame(:x))",
-    "deviation": "stddev_samp(__dm_tame(:x))",
-    "median": "quantile_cont(:x, 0.5)",
-    "lower_quartile": "quantile_cont(:x, 0.25)",
-    "upper_quartile": "quantile_cont(:x, 0.75)",
+    "count": _Measure("count(:x)", pl.Series.count),
+    "low": _Measure("min(:x)", pl.Series.min),
+    "high": _Measure("max(:x)", pl.Series.max),
+    "mean": _Measure("avg(__dm_tame(:x))", pl.Series.mean),
+    "deviation": _Measure("stddev_samp(__dm_tame(:x))", pl.Series.std),
+    "median": _quantile(0.5),
+    "lower_quartile": _quantile(0.25),
+    "upper_quartile": _quantile(0.75),
 }
 
 
@@ -48,24 +60,47 @@ def profile(
     rows: Source, features: Mapping[str, Feature], wanted: Sequence[str]
 ) -> tuple[int, dict[str, Profile]]:
     """In one pass: the number of rows, and a profile of each column, without its categories."""
-    measures = {"rows": fill("count(*)")}
-    for column, feature in features.items():
-        for measure in ["count"] if feature.is_category else ["count", "low", "high", *wanted]:
-            measures[f"{column} {measure}"] = fill(_MEASURES[measure], x=syntax.column(column))
-    found = rows.aggregate(measures).row(0, named=True)
+    asked = {
+        column: [] if feature.is_category else ["low", "high", *wanted]
+        for column, feature in features.items()
+    }
+    count, found = _of_frame(rows.collect(), asked) if rows.held else _in_engine(rows, asked)
     profiles = {}
-    for column, feature in features.items():
-        values: dict[str, Any] = {
-            measure: value
-            for measure in _MEASURES
-            if (value := found.get(f"{column} {measure}")) is not None
-        }
-        profiles[column] = each = Profile(**values)
+    for column, values in zip(features, found, strict=True):
+        defined = {measure: value for measure, value in values.items() if value is not None}
+        profiles[column] = each = Profile(**defined)
         if math.isinf(max(-each.low, each.high)):
-            raise InvalidData(infinite(feature.name))
+            raise InvalidData(infinite(features[column].name))
         if wanted:
-            refuse_unsquarable(feature.name, each)
-    return found["rows"], profiles
+            refuse_unsquarable(features[column].name, each)
+    return count, profiles
+
+
+def _in_engine(rows: Source, asked: Mapping[str, list[str]]) -> tuple[int, list[dict[str, Any]]]:
+    measures = {
+        f"{column} {name}": fill(_MEASURES[name].sql, x=syntax.column(column))
+        for column, names in asked.items()
+        for name in ["count", *names]
+    }
+    found = rows.aggregate({"rows": fill("count(*)"), **measures}).row(0, named=True)
+    return found["rows"], [
+        {name: found[f"{column} {name}"] for name in ["count", *names]}
+        for column, names in asked.items()
+    ]
+
+
+def _of_frame(
+    rows: pl.DataFrame, asked: Mapping[str, list[str]]
+) -> tuple[int, list[dict[str, Any]]]:
+    """Column by column, because planning an expression for each measure takes longer."""
+
+    def measure(column: str) -> dict[str, Any]:
+        values = rows[column]
+        if any(_MEASURES[name].ranks for name in asked[column]):
+            values = values.drop_nulls().rechunk()  # Or else Polars sorts, rather than selects.
+        return {name: _MEASURES[name].of_series(values) for name in ["count", *asked[column]]}
+
+    return rows.height, for_each(measure, list(asked), rows.height)
 
 
 def refuse_unsquarable(name: str, found: Profile) -> None:

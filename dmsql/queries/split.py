@@ -1,6 +1,7 @@
 """A row's place in the shuffle, its stratum and its part, as expressions."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -13,7 +14,6 @@ from dmsql.syntax import ROWS, Node, fill
 DRAW, LABEL, STRATUM, PART = "__dm_place", "__dm_class", "__dm_stratum", "__dm_part"
 BUCKETS = 1024  # A stratum, as in __dm_bucket.
 PLACES = {"bucket": fill(f"__dm_bucket({STRATUM}, {DRAW})"), "draw": fill(DRAW)}
-RAREST_OF_KEY = fill(f"min({STRATUM}) OVER (PARTITION BY {DRAW})")
 
 _FEW = 32  # Strata that take less time to test in turn than to join.
 _KEY, _NUMBER = "__dm_key", "__dm_key_number"
@@ -28,6 +28,28 @@ _NUMBERS = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Shuffle:
+    key: str | None
+    seed: int
+    stratify: str | None
+    strata: pl.Series | None = None  # The labels of `stratify`, from the rarest.
+    mixed: bool = False  # Whether rows of different strata share a key.
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.key, self.stratify) if name is not None]
+
+    def placed(self, source: Source) -> Source:
+        """The rows plus DRAW and STRATUM."""
+        rows = _shuffled(source, self.key, self.seed)
+        if self.stratify is None or self.strata is None:
+            return rows.appended({STRATUM: fill("CAST(0 AS INTEGER)")})
+        rows = rows.appended({LABEL: stratum_label(source, self.stratify)})
+        rows = _with_stratum(rows, self.strata)
+        return with_rarest_stratum(rows) if self.mixed else rows
+
+
 def key_faults(source: Source, key: str) -> dict[str, Node]:
     x = label(source, key)
     gaps = f"The key {key!r} has gaps. Filter those rows out, or give them keys."
@@ -39,7 +61,7 @@ def key_faults(source: Source, key: str) -> dict[str, Node]:
     return faults
 
 
-def shuffled(source: Source, key: str | None, seed: int) -> Source:
+def _shuffled(source: Source, key: str | None, seed: int) -> Source:
     """The rows plus DRAW, which is the same for two rows only if their keys are."""
     if key is None:
         source, key, kind = source.numbered(_KEY, instead="key"), _KEY, "integer"
@@ -75,7 +97,7 @@ def stratum_label(source: Source, name: str) -> Node:
     return x if feature.type == "integer" else feature.read(source)
 
 
-def with_stratum(rows: Source, labels: pl.Series) -> Source:
+def _with_stratum(rows: Source, labels: pl.Series) -> Source:
     """Add STRATUM, the position of LABEL among the labels, of which one may be a gap."""
     ranks = labels.to_frame().with_columns(__dm_rank=pl.int_range(pl.len()))
     gap = labels.is_null().arg_max() or 0
@@ -89,7 +111,11 @@ def has_mixed_keys(rows: Source) -> bool:
         f"SELECT 1 AS mixed FROM {ROWS} GROUP BY {DRAW} "
         f"HAVING min({STRATUM}) < max({STRATUM}) LIMIT 1"
     )
-    return not rows.select(syntax.columns([STRATUM, DRAW])).query(mixed).collect().is_empty()
+    return not rows.only([STRATUM, DRAW]).query(mixed).collect().is_empty()
+
+
+def with_rarest_stratum(rows: Source) -> Source:
+    return rows.with_columns({STRATUM: fill(f"min({STRATUM}) OVER (PARTITION BY {DRAW})")})
 
 
 def with_part(rows: Source, limits: dict[int, list[int]]) -> Source:
