@@ -13,7 +13,6 @@ from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.features import profiles
-from dmsql.features.learning import _choose
 
 _ID = "__dm_id"
 
@@ -35,7 +34,7 @@ def points_by_id(
 ) -> Points:
     """Sorting comes before scaling, so that no row order or engine changes even a last digit."""
     source = source_of(data)
-    chosen, coded = _choose(source, names, categorical, "features")
+    chosen, coded = features.choose(source, names, categorical, "features")
     kept = syntax.columns(chosen.names)
     if id is None:
         id, source = "id", source.select(kept).numbered(_ID)
