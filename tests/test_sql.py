@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 import dmsql
 from dmsql.engines import macros
-from dmsql.udf import ENTRIES
+from dmsql.udf import ENTRIES, entry
 from tests.conftest import store
 
 CLIENT = Path(sys.executable).with_name("duckdb")
@@ -172,6 +172,22 @@ def test_a_macro_reads_a_view_over_other_macros(request, fixture):
                 for table in ("'v4'", "'stored'")
             )
             assert_frame_equal(found, expected)
+
+
+def test_a_fit_runs_once_and_gets_a_long_table_in_order(con, monkeypatch):
+    seen, frame = [], entry._frame
+    monkeypatch.setattr(entry, "_frame", lambda lists: seen.append(frame(lists)) or seen[-1])
+    con.sql("CREATE TABLE t AS SELECT range AS x FROM range(1000000)")
+    con.sql("CREATE VIEW odd AS FROM t WHERE x % 2 = 1")
+    con.sql("CREATE VIEW few AS FROM t LIMIT 9")
+    for query, expected in [
+        ("SELECT center, scale FROM dm_scaler('t', 'x') WHERE part = 'feature'", range(10**6)),
+        ("SELECT count(*) FROM dm_scaler('odd', 'x')", range(1, 10**6, 2)),
+        ("FROM dm_distance_matrix('few', 'x') WHERE a > 1 AND distance > 2", range(9)),
+    ]:
+        con.sql(query).fetchall()
+        assert [rows["x"].to_list() for rows in seen] == [list(expected)]
+        seen.clear()
 
 
 def test_an_option_may_come_from_an_outer_query(con):

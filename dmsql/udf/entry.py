@@ -10,8 +10,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -50,8 +52,9 @@ class Entry:
     comment: str
     # If the function gives a row to go beside each of the source's: SQL for the new columns' names.
     appends: str | None = None
-    # A query that expands `__dm_result`, the numbered rows of an answer too large to cross whole.
-    expands: str | None = None
+    # If the answer is not yet the result: a query on `__dm_returned`, whose one row has it as the
+    # list `__dm_answer`.
+    unpacks: str | None = None
 
     @property
     def return_type(self) -> str:
@@ -67,29 +70,15 @@ class Entry:
         lists = ", ".join(f"__dm_{table}_lists" for table in self.tables)
         gathered = ", ".join(f"__dm_{table}_packed" for table in self.tables)
         steps = [self._gather(table, names) for table, names in self.tables.items()]
-        names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]
-        columns = ", ".join(map(self._received, self.result, names))
-        last = f"SELECT {columns} FROM __dm_answer"
-        if self.expands:
-            last = f", __dm_result AS (SELECT {ROW}, {columns} FROM __dm_answer) {self.expands}"
-        if self.appends:
-            last = f""", __dm_beside AS (
-                SELECT __dm_rows.* EXCLUDE ({ROW}), {columns}
-                FROM __dm_source_rows AS __dm_rows RIGHT JOIN __dm_answer USING ({ROW})
-                ORDER BY {ROW} ASC)
-            FROM __dm_added('__dm_given_source', '__dm_beside', {self.appends})"""
+        # The answer is read once and not materialized, since every such step would copy it.
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
             WITH {", ".join(steps)},
-            __dm_call AS MATERIALIZED (
-                SELECT {callback}({{{packed}}}, {gathered}) AS __dm_r FROM {lists}),
-            __dm_answer AS (
-                SELECT
-                    unnest(CASE WHEN __dm_r.fault IS NULL THEN __dm_r.answer
-                        ELSE error(__dm_r.fault) END) AS __dm_cells,
-                    generate_subscripts(__dm_r.answer, 1) AS {ROW}
-                FROM __dm_call)
-            {last};
+            __dm_call AS (SELECT {callback}({{{packed}}}, {gathered}) AS __dm_r FROM {lists}),
+            __dm_returned AS (
+                SELECT __dm_r.answer AS __dm_answer FROM __dm_call
+                WHERE CASE WHEN __dm_r.fault IS NULL THEN true ELSE error(__dm_r.fault) END)
+            {self.unpacks or self._unpacked()};
             COMMENT ON MACRO TABLE {self.name} IS {_constant(self.comment)};"""
 
     @cached_property
@@ -99,7 +88,7 @@ class Entry:
         def serve(options: Any, *tables: Any) -> Any:
             calls = range(len(options))  # Several, if an option comes from an outer query's rows.
             return pa.concat_arrays(
-                [self._answer(options[n].as_py(), [t.slice(n, 1) for t in tables]) for n in calls]
+                [self._answer(options[n].as_py(), [t[n] for t in tables]) for n in calls]
             )
 
         return serve
@@ -129,6 +118,19 @@ class Entry:
             __dm_{table}_lists AS (
                 SELECT struct_pack(UNPACK(COLUMNS(*))) AS __dm_{table}_packed
                 FROM (SELECT list(COLUMNS({wanted})) FROM __dm_{table}_rows))"""
+
+    def _unpacked(self) -> str:
+        names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]
+        columns = ", ".join(map(self._received, self.result, names))
+        cells = "SELECT unnest(__dm_answer) AS __dm_cells{} FROM __dm_returned"
+        if not self.appends:
+            return f"SELECT {columns} FROM ({cells.format('')})"
+        numbered = cells.format(f", generate_subscripts(__dm_answer, 1) AS {ROW}")
+        return f""", __dm_beside AS (
+                SELECT __dm_rows.* EXCLUDE ({ROW}), {columns}
+                FROM __dm_source_rows AS __dm_rows RIGHT JOIN ({numbered}) USING ({ROW})
+                ORDER BY {ROW} ASC)
+            FROM __dm_added('__dm_given_source', '__dm_beside', {self.appends})"""
 
     def _received(self, name: str, alias: str) -> str:
         value, kind = f"__dm_cells.{_quoted(name)}", self.result[name]
@@ -161,14 +163,19 @@ def model_table(model: type[Model], **own_types: object) -> dict[str, Any]:
     return {name: dtype or own_types[name] for name, dtype in model._columns().items()}
 
 
-def _frame(lists: Any) -> pl.DataFrame:
-    columns = lists.combine_chunks().flatten() if hasattr(lists, "chunks") else lists.flatten()
-    names = [field.name for field in lists.type]
-    for name, values in zip(names, columns, strict=True):
-        if any(foreign in str(values.type) for foreign in ("interval", "union")):
+def _frame(lists: pa.StructScalar) -> pl.DataFrame:
+    """The table that came as a list a column. Its values are not copied."""
+    columns = {}
+    for name, listed in lists.items():
+        if any(foreign in str(listed.type) for foreign in ("interval", "union")):
             raise InvalidData(f"Polars has no type for the column {name!r}. Cast it first.")
-    frame = pl.DataFrame(pa.table([values.flatten() for values in columns], names))
-    return (frame if frame[ROW].is_sorted() else frame.sort(ROW)).drop(ROW)
+        columns[name] = listed.values if listed.is_valid else pa.array([], listed.type.value_type)
+    # Each thread gathers long runs of rows, but the runs come in any order.
+    numbers = columns.pop(ROW).to_numpy()
+    edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1] + 1) + 1).tolist(), len(numbers)]
+    runs = sorted(pairwise(edges), key=lambda run: numbers[run[0] : run[0] + 1].tolist())
+    frame = pl.DataFrame(pa.table(columns))
+    return pl.concat([frame[start:stop] for start, stop in runs])
 
 
 def _plain(value: Any) -> Any:

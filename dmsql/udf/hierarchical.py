@@ -9,7 +9,7 @@ from dmsql.algorithms.hierarchical.dendrogram import Dendrogram
 from dmsql.algorithms.hierarchical.distance_matrix import distance_matrix, distances_by_row
 from dmsql.algorithms.hierarchical.fitting import hierarchical, linkage
 from dmsql.errors import InvalidArgument
-from dmsql.udf.entry import ROW, Entry, Like, model_table
+from dmsql.udf.entry import Entry, Like, model_table
 
 _ID = Like.column("id")
 _ID_FIELD = Like(
@@ -18,6 +18,20 @@ _ID_FIELD = Like(
     FROM query_table(CASE WHEN "id" IS NULL THEN '__dm_numbers' ELSE '__dm_source_rows' END)
     LIMIT 0)"""
 )
+_EACH_PAIR = f""",
+    __dm_typed AS (
+        SELECT __dm_answer, cast_to_type(
+            list_transform(__dm_answer, lambda __dm_each: __dm_each.a), [{_ID.sql}]) AS __dm_ids
+        FROM __dm_returned),
+    __dm_by_row AS (
+        SELECT
+            unnest(__dm_answer) AS __dm_cells, unnest(__dm_ids) AS __dm_id,
+            generate_subscripts(__dm_ids, 1) AS __dm_place, __dm_ids
+        FROM __dm_typed)
+    SELECT
+        __dm_id AS a, unnest(__dm_ids[__dm_place + 1:]) AS b,
+        unnest(__dm_cells.distances) AS distance
+    FROM __dm_by_row"""
 _OF_PAIRS = "(SELECT {} FROM __dm_distances_rows LIMIT 0)"
 _EITHER = "coalesce(UNPACK(COLUMNS(['a', 'b'])))"
 
@@ -41,9 +55,7 @@ ENTRIES = [
         {"a": _ID, "distances": pl.List(pl.Float64)},
         "The distance of every pair of rows, as a, b, distance with a < b. "
         "Example: FROM dm_distance_matrix('customers', ['age', 'city'], 'name', metric := 'gower')",
-        expands=f"""
-            SELECT __dm_result.a, unnest(__dm_ids[{ROW} + 1:]) AS b, unnest(distances) AS distance
-            FROM __dm_result, (SELECT list(a ORDER BY {ROW} ASC) AS __dm_ids FROM __dm_result)""",
+        unpacks=_EACH_PAIR,
     ),
     Entry(
         "dm_hierarchical",
