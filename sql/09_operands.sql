@@ -44,6 +44,6 @@ CREATE OR REPLACE MACRO __dm_from_micros(x) AS
 CREATE OR REPLACE MACRO __dm_from_utc_micros(x) AS
     make_timestamptz(CAST(x AS BIGINT));
 
--- A costly column. Spark would paste its formula into each use that a filter makes of it.
+-- A costly column. Unless it looks random, a filter on it would compute it again.
 CREATE OR REPLACE MACRO __dm_once(x) AS
-    x;
+    CASE WHEN random() < 2 THEN x END;

@@ -108,6 +108,43 @@ def test_few_bins_a_pass_give_the_same_tree(monkeypatch, criterion, classes, mem
     assert_same(fit(dmsql.table(rows, memory=memory), FEATURES, criterion, **options), expected)
 
 
+def awkward(seed, rows=3000):
+    """Features that bins laid out by a sample suit badly. Odd seeds have no common value."""
+    random = np.random.default_rng(seed)
+    z = random.normal(size=(8, rows))
+    columns = {
+        "narrow": 1e9 + z[0] * 1e-6,
+        "tiny": z[1] * 1e-310,
+        "huge": np.tanh(z[2]) * 8e307,
+        "all_scales": np.sign(z[3]) * np.exp(100 * z[3]),
+        "clumps": z[4].round() * 1e6 + z[4],
+        "gappy": np.where(z[5] > 0.5, np.nan, z[5]),
+        "sorted": np.sort(z[6]),
+        "mostly_zero": np.maximum(z[7] - 2, 0),
+    }
+    z[6].sort()
+    y = random.normal(size=8) @ np.sin(2 * z) + random.normal(size=rows)
+    return pl.DataFrame({**columns, "y": y}).drop(["mostly_zero"] * (seed % 2))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_bins_that_suit_the_values_badly_give_the_same_tree(monkeypatch, seed):
+    monkeypatch.setattr(engine_rows, "LEAST_MEMORY", [100_000, 10**6, 10**7][seed % 3])
+    rows, criterion = awkward(seed), ["gini", "entropy", "ssd"][seed // 2]
+    rows = rows if criterion == "ssd" else rows.with_columns(pl.col("y") > 0)
+    trees = [
+        fit(dmsql.table(rows, memory=memory), pl.exclude("y"), criterion, max_depth=5)
+        for memory in (0, None)
+    ]
+    assert_same(*trees)
+
+
+def test_a_warehouse_bins_extreme_values_alike(engine):
+    rows = awkward(1).with_columns(pl.col("y") > 0)
+    expected = fit(rows, pl.exclude("y"), "gini", max_depth=3)
+    assert_same(fit(engine(rows, 50_000), pl.exclude("y"), "gini", max_depth=3), expected)
+
+
 @pytest.mark.parametrize(("noise", "passes"), [(1, 2), (1000, 3)])
 def test_a_level_takes_few_passes_within_the_budget(monkeypatch, noise, passes):
     fetched, fetch = [], dmsql.engines.duckdb.DuckDB.fetch

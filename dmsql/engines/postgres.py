@@ -64,6 +64,7 @@ class PostgresDialect(WarehouseDialect):
             "{0} IS NOT NULL AND {1} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM unnest({1}) AS "
             "__dm_v WHERE __dm_v IS NOT NULL AND array_position({0}, __dm_v) IS NULL)"
         ),
+        "__dm_once": "{0}",  # `rewrite` fences it.
         "dm_entropy": f"SELECT abs(sum(__dm_p * ln(__dm_p)) / ln(2.0)) FROM {_SHARES}",
         "dm_gini": f"SELECT 1 - sum(__dm_p * __dm_p) FROM {_SHARES}",
         "__dm_text_number": "CAST(CAST('x' || substr(md5({0}), 1, 15) AS BIT(60)) AS BIGINT)",

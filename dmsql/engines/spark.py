@@ -38,6 +38,7 @@ class SparkDialect(WarehouseDialect):
     spellings: ClassVar[Mapping[str, str]] = {
         **WarehouseDialect.spellings,
         **warehouse_distances.spellings(_ARRAYS),
+        "__dm_number": "nanvl(CAST({0} AS DOUBLE), NULL)",
         "__dm_label": (
             "CASE WHEN typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN' "
             "THEN NULL ELSE {0} END"
@@ -68,7 +69,8 @@ class SparkDialect(WarehouseDialect):
                 raise InvalidArgument(f"Spark SQL cannot name {node.name!r}. Rename it.")
             case exp.PercentileCont():  # sqlglot would pick the approximate one.
                 return verbatim(f"percentile({self.text(node.this)}, {self.text(node.expression)})")
-            case exp.Floor():  # Spark's gives a BIGINT, which large values overflow.
+            # Spark's gives a BIGINT, which large values overflow.
+            case exp.Floor() if not _is_cast_to_bigint(node):
                 x = f"double({self.text(node.this)})"
                 return verbatim(f"IF(abs({x}) < 4e15, double(floor({x})), {x})")
             case exp.ArrayAgg(this=exp.Distinct()):  # One shuffle, where DISTINCT takes two.
@@ -142,6 +144,10 @@ class Spark(Engine):
             yield
         finally:
             settings.unset(_METHOD_LIMIT)
+
+
+def _is_cast_to_bigint(node: Node) -> bool:
+    return isinstance(node.parent, exp.Cast) and node.parent.is_type("bigint")
 
 
 @contextmanager

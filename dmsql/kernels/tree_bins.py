@@ -96,9 +96,13 @@ def mark_contenders(
     floor: Floats,
     cuts: Cuts,
     kept: Flags,
+    climbs: Floats,
     scratch: Floats,
 ) -> None:
-    """Mark the bins that hold or touch a split that could reach its node's `floor`."""
+    """Mark the bins that hold or touch a split that could reach its node's `floor`.
+
+    A bin's climb is how far from its better end to its ceiling such a split lies, from 0 to 1.
+    """
     left, total = scratch[0], scratch[1]
     for histogram in range(len(bins.starts) - 1):
         first, stop = bins.starts[histogram], bins.starts[histogram + 1]
@@ -116,7 +120,11 @@ def mark_contenders(
                 if cuts.scores[at] >= needed:  # A threshold needs the value on either side.
                     kept[at] = kept[min(at + 1, stop - 1)] = True
                 elif bins.low[at] < bins.high[at] and bins.sums[at, COUNT] > 1:
-                    kept[at] |= ceiling(judge, left, bins.sums[at], total) >= needed
+                    highest = ceiling(judge, left, bins.sums[at], total)
+                    if highest >= needed and not kept[at]:
+                        end = max(cuts.scores[at], cuts.scores[max(at - 1, first)])
+                        kept[at] = True
+                        climbs[at] = (needed - end) / (highest - end) if end > -np.inf else 0.0
                 add(left, bins.sums[at], 1.0)
 
 

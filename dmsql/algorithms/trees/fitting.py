@@ -11,6 +11,7 @@ from dmsql.algorithms.target import Target
 from dmsql.algorithms.trees.engine_rows import EngineRows
 from dmsql.algorithms.trees.growth import Growth, Rows, assemble, summarize
 from dmsql.algorithms.trees.held_rows import HeldRows
+from dmsql.algorithms.trees.layout import Layout
 from dmsql.algorithms.trees.model import Tree
 from dmsql.algorithms.trees.nodes import Groups, Ints, weakest
 from dmsql.algorithms.trees.search import Search
@@ -18,7 +19,7 @@ from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.features import TARGET, Training
-from dmsql.queries import trees as queries
+from dmsql.queries import tree_histograms as queries
 
 MAX_CATEGORIES = 65_000  # A code has 16 bits.
 MAX_CELLS = 20_000_000  # Categories times classes: one node's histograms.
@@ -128,7 +129,8 @@ def _rows(search: Search, training: Training, goal: Target) -> Rows:
         if size > _LONGEST_CASE
     }
     rows = rows.query(queries.looked_up(coded, list(lookups)), **lookups)
-    return EngineRows(search, rows, training.count)
+    profiles = [training.profiles[name] for name in encoding.columns]
+    return EngineRows(search, rows, Layout.sampled(rows, training.count, search, profiles))
 
 
 def _root(search: Search, training: Training, goal: Target, rows: Rows) -> Groups:

@@ -1,6 +1,6 @@
 """Grow a tree level by level."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Protocol
@@ -21,8 +21,8 @@ class Rows(Protocol):
     def keep(self, nodes: Ints) -> None:
         """Close the other nodes."""
 
-    def fitting(self, groups: Groups, depth: float) -> Sequence[tuple[slice, Callable[[], "Rows"]]]:
-        """Once it is time to bring the rows into memory: runs of nodes, and how to fetch each."""
+    def fitting(self, groups: Groups, depth: float) -> Sequence[tuple[Ints, Callable[[], "Rows"]]]:
+        """Once it is time to bring the rows into memory: sets of nodes, and how to fetch each."""
 
     def divide(self, groups: Groups, last: bool) -> tuple[Splits, Floats]:
         """Replace each node by its children, and return what `Search.best_splits` does."""
@@ -47,12 +47,11 @@ class Growth:
         while len(nodes := self._worth_splitting(groups)) and len(levels) < depth:
             rows.keep(nodes)
             open_groups, remaining = groups[nodes], depth - len(levels)
-            if runs := rows.fitting(open_groups, remaining):
-                forests = [self.grow(fetch(), open_groups[run], remaining) for run, fetch in runs]
-                (_, splits), *below = (
-                    _side_by_side([level for level in parts if level])
-                    for parts in zip_longest(*forests)
-                )
+            if loads := rows.fitting(open_groups, remaining):
+                forests = [
+                    self.grow(fetch(), open_groups[load], remaining) for load, fetch in loads
+                ]
+                (_, splits), *below = _interleaved(forests, [load for load, _ in loads])
                 return [*levels, (groups, splits.spread(nodes, len(groups))), *below]
             splits, sides = rows.divide(open_groups, last=remaining == 1)
             self.bar.update(int(open_groups.count.sum()))
@@ -96,6 +95,16 @@ def summarize(search: Search, rows: Rows, sums: Floats, centers: Floats) -> Grou
 
 def assemble(levels: list[Level]) -> Nodes:
     return Nodes(*_side_by_side(levels))
+
+
+def _interleaved(forests: list[list[Level]], roots: list[Ints]) -> Iterator[Level]:
+    """The levels of several forests as one, with the trees in the order of their `roots`."""
+    root_of = np.concatenate(roots)
+    for parts in zip_longest(*forests):
+        groups, splits = _side_by_side([level for level in parts if level])
+        order = np.argsort(root_of, kind="stable")
+        yield groups[order], splits[order]
+        root_of = np.repeat(root_of[splits.feature >= 0], 2)
 
 
 def _side_by_side(parts: list[Level]) -> Level:

@@ -108,11 +108,11 @@ class _Batch:
 
         return _concat(self.map(count, self.parts))
 
-    def finer(self, bins: Bins, scores: Floats) -> Bins:
+    def finer(self, bins: Bins, climbs: Floats) -> Bins:
         divided = bins.low < bins.high
         if bins.sums[divided, 0].sum() * self.search.width > MOST_SUMS:
-            # The best go first, and what they hold may rule out the rest.
-            ranked = np.flatnonzero(divided)[np.argsort(-scores)]
+            # The likeliest go first, and what they hold may rule out the rest.
+            ranked = np.flatnonzero(divided)[np.argsort(climbs)]
             sums_before = np.cumsum(bins.sums[ranked[:-1], 0]) * self.search.width
             divided[ranked[1:]] = sums_before < MOST_SUMS
         sizes = np.where(divided, bins.sums[:, 0], 1).astype(np.int64)

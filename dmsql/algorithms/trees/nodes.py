@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -83,12 +83,14 @@ class Splits(Columns):
         values: Sequence[Node],
         results: Mapping[int, object],
         features: Sequence[Feature] | None = None,
+        gapless: Container[int] = (),
     ) -> Node:
         """A whole tree as an expression. With `features`, categories are text and not codes."""
         inner = np.flatnonzero(self.feature >= 0).tolist()
 
         def goes(node: int, left: bool) -> Node:
-            feature, gaps = self.feature[node], bool(self.gaps_left[node]) == left
+            feature = self.feature[node]
+            gaps = self.gaps_left[node] == left and feature not in gapless
             if self.members[node] is None:
                 return queries.below(values[feature], self.threshold[node], left=left, gaps=gaps)
             codes = self.members[node]

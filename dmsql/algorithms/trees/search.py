@@ -24,8 +24,11 @@ class Histograms(Protocol):
     def coarse(self) -> Bins:
         """A histogram for each node and feature. Each category has a bin to itself."""
 
-    def finer(self, bins: Bins, scores: Floats) -> Bins:
-        """The same, with bins that span several values divided. `scores` are those bins'."""
+    def finer(self, bins: Bins, climbs: Floats) -> Bins:
+        """The same, with the bins that span several values divided.
+
+        Those have `climbs`, from `mark_contenders`: the lower, the likelier to hold the split.
+        """
 
 
 @dataclass(frozen=True)
@@ -60,12 +63,13 @@ class Search:
         while True:
             cuts = self._score(bins, tolerance)
             best = np.maximum(cuts.best.reshape(len(groups), -1).max(axis=1), np.finfo(float).min)
-            spanning = kept = bins.low < bins.high
-            if spanning.any():
-                kept = self._contenders(bins, cuts, best - 2 * tolerance)
-            if not (kept & spanning).any():
+            doubtful = bins.low < bins.high
+            if doubtful.any():
+                kept, climbs = self._contenders(bins, cuts, best - 2 * tolerance)
+                doubtful &= kept
+            if not doubtful.any():
                 return self._choose(bins, cuts, best - tolerance)
-            bins = rows.finer(self._narrowed(bins, kept), cuts.scores[kept & spanning])
+            bins = rows.finer(self._narrowed(bins, kept), climbs[doubtful])
 
     @property
     def _judge(self) -> Judge:
@@ -89,12 +93,12 @@ class Search:
                 )
         return cuts
 
-    def _contenders(self, bins: Bins, cuts: Cuts, floor: Floats) -> Flags:
-        kept, scratch = np.zeros(len(bins.key), bool), np.empty((2, self.width))
+    def _contenders(self, bins: Bins, cuts: Cuts, floor: Floats) -> tuple[Flags, Floats]:
+        kept, climbs = np.zeros(len(bins.key), bool), np.zeros(len(bins.key))
         kernels.tree_bins.mark_contenders(
-            self._judge, bins, self.numeric, floor, cuts, kept, scratch
+            self._judge, bins, self.numeric, floor, cuts, kept, climbs, np.empty((2, self.width))
         )
-        return kept
+        return kept, climbs
 
     def _narrowed(self, bins: Bins, kept: Flags) -> Bins:
         fewer = bins.empty(len(bins.starts) - 1, 4 * int(np.count_nonzero(kept)), self.width)
