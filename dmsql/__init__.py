@@ -28,6 +28,7 @@ from dmsql.algorithms.trees.model import Tree
 from dmsql.engines.inputs import query, table
 from dmsql.engines.table import Table
 from dmsql.errors import (
+    ContinuousTarget,
     EngineError,
     Error,
     InvalidArgument,
@@ -51,6 +52,7 @@ else:
 
 __all__ = [
     "KNN",
+    "ContinuousTarget",
     "Dendrogram",
     "EngineError",
     "Error",

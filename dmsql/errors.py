@@ -21,6 +21,10 @@ class MissingValues(InvalidData):
     """The rows have gaps, and the call was not told how to meet them."""
 
 
+class ContinuousTarget(InvalidData):
+    """A classifier was asked to predict amounts."""
+
+
 class InvalidModel(Error, ValueError):
     """A stored model is damaged, of another kind, or of a newer format."""
 

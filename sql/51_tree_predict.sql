@@ -83,8 +83,7 @@ CREATE OR REPLACE MACRO __dm_tree_value(x, name, categories) AS
         WHEN categories IS NULL THEN NULL
         WHEN len(categories) > 0 THEN CASE WHEN __dm_as_category(x) IS NOT NULL
             THEN coalesce(list_position(categories, __dm_as_category(x)), 0) END
-        WHEN isinf(__dm_as_number(x)) THEN __dm_finite_feature(x, name)
-        ELSE __dm_as_number(x)
+        ELSE __dm_scored_number(x, name)
     END;
 
 CREATE OR REPLACE MACRO __dm_tree_step(split, members, x) AS

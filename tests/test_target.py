@@ -12,6 +12,7 @@ from dmsql import syntax
 from dmsql.algorithms.predictor import Request, tuning_table
 from dmsql.algorithms.target import Target
 from dmsql.engines.inputs import source_of
+from tests.conftest import Sources, collect
 
 LABELS = {
     "text": pl.Series(["it's", "b"]),
@@ -81,3 +82,33 @@ def test_tuning_chooses_the_first_among_equals():
     table = tuning_table(Target("y"), {"k": [1, 2, 3]}, np.array([16, 4, 4 - 1e-14]), rows=4)
     assert table.head(2).rows() == [(1, 2.0, False), (2, 1.0, True)]
     assert table.columns == ["k", "rmse", "chosen"]
+
+
+def test_classes_that_differ_only_in_case_keep_their_columns_or_are_refused(local):
+    rows = pl.DataFrame({"x": [1, 2, 3], "y": ["a", "A", "a"]})
+    tree = dmsql.decision_tree(rows, ["x"], "y", complexity=0)
+    assert collect(tree.predict(local(rows)))["prediction"].to_list() == ["a", "A", "a"]
+    if local.kind in ("frame", "lazy"):
+        scored = collect(tree.predict(local(rows), probabilities=True))
+        assert scored.select("p_a", "p_A").rows() == [(1, 0), (0, 1), (1, 0)]
+    else:
+        with pytest.raises(dmsql.InvalidArgument, match="'p_A' and 'p_a' differ only in case"):
+            tree.predict(local(rows), probabilities=True)
+
+
+def test_amounts_are_refused_as_classes():
+    with pytest.raises(dmsql.ContinuousTarget, match="regression_tree"):
+        learn([0.5, 1.5])
+
+
+def test_postgres_refuses_a_new_name_that_it_would_cut_short(postgres):
+    rows, long = pl.DataFrame({"x": [1, 2], "y": ["é" * 31, "b"]}), "é" * 32
+    tree, table = dmsql.decision_tree(rows, ["x"], "y"), Sources("postgres", postgres)(rows)
+    assert tree.predict(table, name=long[1:] + "e").pl().columns[-1] == long[1:] + "e"
+    for call in (
+        lambda: tree.predict(table, name=long),
+        lambda: tree.predict(table, probabilities=True),
+        lambda: tree.predict(table).save(long),
+    ):
+        with pytest.raises(dmsql.InvalidArgument, match="63 bytes"):
+            call()

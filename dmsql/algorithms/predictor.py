@@ -77,6 +77,8 @@ class Predictor(Model):
         source, request = source_of(data), self._request(name, probabilities, positive, cutoff)
         source.require_new([name], "Pass name= to call the prediction something else.")
         source.require_new(request.probabilities, "Rename it, or leave out probabilities.")
+        if source.origin.kind not in ("frame", "lazy"):
+            _require_unlike([name, *request.probabilities])
         return self._score(source, request).result()
 
     def evaluate(
@@ -128,6 +130,16 @@ class Predictor(Model):
         target, tuning = Target.from_parts(parts), parts["tuning"]
         named = tuning.rename({"score": target.measure})
         return {"target": target, "tuning": named if tuning.height else None}
+
+
+def _require_unlike(names: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (first := seen.setdefault(name.casefold(), name)) != name:
+            raise InvalidArgument(
+                f"The new columns {first!r} and {name!r} differ only in case, which SQL ignores. "
+                "Score a Polars frame, leave out probabilities, or rename one."
+            )
 
 
 def tuning_table(

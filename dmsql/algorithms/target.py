@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dmsql import features, syntax
 from dmsql.algorithms.model import HEADER, Parts, require
 from dmsql.engines.source import Source
-from dmsql.errors import InvalidData, TooLarge
+from dmsql.errors import ContinuousTarget, InvalidData, TooLarge
 from dmsql.expr.operands import is_text
 from dmsql.features import TARGET, Feature
 from dmsql.features.feature import UNSEEN
@@ -24,10 +24,6 @@ MAX_CLASSES = 1_000
 
 # Whole numbers are amounts, not classes, if there are this many and each has so few rows.
 _MANY_VALUES, _FEW_ROWS = 50, 10
-
-
-class ContinuousTarget(InvalidData):
-    """A classifier was asked to predict amounts."""
 
 
 @dataclass(frozen=True, eq=False)

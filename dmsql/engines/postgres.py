@@ -21,9 +21,8 @@ _SHARES = (
     "FROM unnest(array_agg(__dm_label({0}))) AS __dm_v WHERE __dm_v IS NOT NULL GROUP BY __dm_v) "
     "AS __dm_shares"
 )
-_MICROS = (
-    f"CAST(CASE WHEN isfinite({{0}}) THEN extract(epoch FROM {{0}}) * 1000000 END AS {_DOUBLE})"
-)
+_MICROS = f"CAST(extract(epoch FROM {{0}}) * 1000000 AS {_DOUBLE})"
+_NAME_BYTES = 63
 _SINCE = "+ CAST(CAST({0} AS BIGINT) || ' microseconds' AS INTERVAL)"
 _PAIRS = (
     "FROM (SELECT __dm_x, __dm_y, __dm_n - 1 AS __dm_i FROM unnest({0}, {1}) WITH ORDINALITY "
@@ -64,6 +63,8 @@ class PostgresDialect(WarehouseDialect):
             "{0} IS NOT NULL AND {1} IS NOT NULL AND NOT EXISTS (SELECT 1 FROM unnest({1}) AS "
             "__dm_v WHERE __dm_v IS NOT NULL AND array_position({0}, __dm_v) IS NULL)"
         ),
+        "__dm_text": 'CAST({0} AS TEXT) COLLATE "C"',
+        "__dm_set_of": "array_agg(DISTINCT {0})",
         "__dm_once": "{0}",  # `rewrite` fences it.
         "dm_entropy": f"SELECT abs(sum(__dm_p * ln(__dm_p)) / ln(2.0)) FROM {_SHARES}",
         "dm_gini": f"SELECT 1 - sum(__dm_p * __dm_p) FROM {_SHARES}",
@@ -75,9 +76,8 @@ class PostgresDialect(WarehouseDialect):
     }
 
     def rewrite(self, node: Node) -> Node | None:
-        if isinstance(node, exp.Identifier) and node.quoted and len(node.name.encode()) > 63:
-            if node.arg_key == "alias" and node.name[:63] != node.name:
-                raise InvalidArgument(f"PostgreSQL allows 63 bytes in a name, not {node.name!r}.")
+        if isinstance(node, exp.Alias) and node.alias != node.this.name:
+            _require_short(node.alias)
         elif isinstance(node, exp.Select) and _is_costly(node):
             # A fence. Without it, the planner computes a column again wherever it is used.
             node.set("offset", exp.Offset(expression=verbatim("0")))
@@ -115,6 +115,7 @@ class Postgres(Engine):
                 yield from to_frame(batch).iter_slices(rows)
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
+        _require_short(name[-1][1:-1].replace('""', '"'))
         table, draft = ".".join(name), ".".join([*name[:-1], "dmsql_draft"])
         statements = [f"CREATE TABLE {draft if overwrite else table} AS {sql}"]
         if overwrite:  # By way of a draft, since the query may read the table that it replaces.
@@ -217,6 +218,14 @@ class Postgres(Engine):
 
     def _option(self, name: str) -> str:
         return str(self._connection.adbc_connection.get_option(name))
+
+
+def _require_short(name: str) -> None:
+    """PostgreSQL would cut a new name short in silence, perhaps to one that is taken."""
+    if (size := len(name.encode())) > _NAME_BYTES:
+        raise InvalidArgument(
+            f"PostgreSQL allows {_NAME_BYTES} bytes in a name, and {name!r} has {size}. Shorten it."
+        )
 
 
 def _is_costly(select: exp.Select) -> bool:

@@ -49,6 +49,8 @@ class SparkDialect(WarehouseDialect):
         ),
         "__dm_unscalable": "raise_error(concat('Cannot scale values from ', {0}))",
         "__dm_holds": "size(array_except(array_compact({1}), {0})) = 0",
+        "__dm_text": "collate(CAST({0} AS STRING), 'UTF8_BINARY')",
+        "__dm_set_of": "collect_set({0})",
         "__dm_once": "IF(spark_partition_id() >= 0, {0}, NULL)",  # No filter moves past this.
         "__dm_row_id": "monotonically_increasing_id()",
         "dm_entropy": f"{_SUM} abs(__dm_p * log2(__dm_p))) END",

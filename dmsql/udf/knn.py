@@ -11,8 +11,8 @@ import polars as pl
 from dmsql import arguments
 from dmsql.algorithms.knn.fitting import knn_classifier, knn_regressor
 from dmsql.algorithms.knn.model import KS
-from dmsql.algorithms.target import ContinuousTarget
 from dmsql.engines.inputs import source_of
+from dmsql.errors import ContinuousTarget
 from dmsql.udf.entry import Entry, Like
 
 Function = Callable[..., pl.DataFrame]

@@ -106,15 +106,16 @@ class EngineBins:
         nodes, features = key // layout.size, layout.features(key % layout.size)
         low, high = bins.low[parts], bins.high[parts]
         pieces = _pieces(bins.sums[parts, 0], climbs, self.room, first=not self._refined)
-        wanted = {"part": parts, "cell": key, "low": low, "high": high, "pieces": pieces}
-        wanted["spans_scales"] = high / 2 - low / 2 >= np.maximum(-low, high) / 4
+        wanted = pl.DataFrame({"part": parts, "cell": key, "low": low, "high": high}).with_columns(
+            pieces=pieces, spans_scales=high / 2 - low / 2 >= np.maximum(-low, high) / 4
+        )
         used = np.unique(features).tolist()
         ranges, most_rows = _ranges(bins, parts, nodes, features)
         rows = self.rows(used, ranges)
         if ranges and not rows.local and most_rows * 8 * (len(used) + 2) <= rows.memory:
             rows = source_of(rows.collect())  # A warehouse sends them sooner than it groups them.
         query = queries.refined(layout.keys(used), layout.size, self.search.classes)
-        return rows.query(query, parts=pl.DataFrame(wanted)).collect()
+        return rows.query(query, parts=wanted).collect()
 
     def _read(self, cells: pl.DataFrame, keys: list[str]) -> tuple[Ints, Floats, Floats, Floats]:
         """Each bin's part, extremes and sums, in order. With classes, a bin is several cells."""
@@ -172,5 +173,7 @@ def _pieces(rows: Floats, climbs: Floats, room: int, *, first: bool) -> Ints:
     cut = np.ones(len(rows), bool)
     cut[small[np.cumsum(rows[small]) <= room * 0.75]] = False
     affordable = rows * room / (4 * max(rows[cut].sum(), 1))
-    pieces = np.where(likely, affordable, np.minimum(affordable, np.maximum(np.sqrt(rows), rows / 50)))
+    pieces = np.where(
+        likely, affordable, np.minimum(affordable, np.maximum(np.sqrt(rows), rows / 50))
+    )
     return (cut * np.maximum(pieces, 8)).astype(np.int64)

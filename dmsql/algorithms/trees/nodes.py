@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmsql import kernels
+from dmsql.algorithms.predictor import TOLERANCE
 from dmsql.features import Feature
 from dmsql.queries import trees as queries
 from dmsql.syntax import Node
@@ -24,8 +25,6 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-TOLERANCE = 1e-10
-"""Impurities that differ by less than this share of the whole are equal."""
 NOISE = 1e-14
 """A share of the root's impurity that is only rounding."""
 

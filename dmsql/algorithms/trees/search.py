@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from dmsql import kernels
-from dmsql.algorithms.trees.nodes import TOLERANCE, Flags, Floats, Groups, Ints, Splits
+from dmsql.algorithms.predictor import TOLERANCE
+from dmsql.algorithms.trees.nodes import Flags, Floats, Groups, Ints, Splits
 
 if TYPE_CHECKING:
     from dmsql.kernels.tree_bins import Bins, Cuts
