@@ -46,7 +46,8 @@ def table(rows, kind):
 def draw(linkage, rows, rng):
     frame, shape = shapes.draw_points(rng, rows, cells=2 * 10**6)
     sql = f"FROM dm_hierarchical('t', {frame.columns}, linkage := '{linkage}')"
-    return Case(shape, frame, ours(linkage), peers(linkage), agree, sql)
+    pairs = 4 * rows**2 if linkage in ("average", "complete") else 0
+    return Case(shape, frame, ours(linkage), peers(linkage), agree, sql, spare_bytes=pairs)
 
 
 def draw_distances(rows, rng):
@@ -62,6 +63,7 @@ def draw_distances(rows, rng):
         {"fastcluster": from_table},
         agree,
         "FROM dm_linkage('t')",
+        spare_bytes=4 * rows**2,
     )
 
 

@@ -193,6 +193,13 @@ def measure(columns: Floats, labels: Labels, centroids: Floats, out: Floats) -> 
         out[i] = squared_distance(columns, np.uint64(i), centroids[labels[i]])
 
 
+@leaf
+def add_moments(columns: Floats, labels: Labels, anchors: Floats, moments: Floats) -> None:
+    """Add rows whose clusters are given."""
+    for row in range(np.uint64(len(labels))):
+        _add(moments, anchors, np.uint32(labels[row]), columns, row, 1.0)  # type: ignore[arg-type]
+
+
 @inlined
 def _add(
     moments: Floats,

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from dmsql import syntax
+from dmsql import kernels, syntax
 from dmsql.algorithms.kmeans import segments
-from dmsql.algorithms.kmeans.held_rows import Members
+from dmsql.algorithms.kmeans.held_rows import CACHED_ROWS, Members
 from dmsql.algorithms.kmeans.lloyd import Floats, Solution, in_order
 from dmsql.algorithms.model import HEADER, Exportable, Model, Parts, require
 from dmsql.engines.inputs import Data, source_of
@@ -87,15 +87,7 @@ class KMeans(Model, Exportable):
         """The rows plus the number of the nearest centroid, which is NULL if a feature is."""
         source = source_of(data)
         source.require_new([name], "Pass name= to give the new one another name.")
-        source = self.encoding.checked(source)
-        if isinstance(source, SqlSource) and self._means.size <= _SHORT_QUERY:
-            return self._scored_in_sql(source, name).result()
-        return source.computed(
-            self.encoding.read(source),
-            lambda values: self._nearest(values).to_frame(name),
-            {name: pl.Int64()},
-            lambda: self._scored_in_sql(source, name),
-        ).result()
+        return self.encoding.checked(source).mapped(lambda rows: self._scored(rows, name)).result()
 
     def to_expr(self) -> pl.Expr:
         distances = pl.concat_list(map(to_polars, self._distances()))
@@ -115,9 +107,25 @@ class KMeans(Model, Exportable):
     def _scaled(self) -> Floats:
         return segments.scaled(self.encoding, self._means)
 
+    def _scored(self, source: Source, name: str) -> Source:
+        if isinstance(source, SqlSource) and self._means.size <= _SHORT_QUERY:
+            return self._scored_in_sql(source, name)
+        return source.computed(
+            self.encoding.read(source),
+            lambda values: self._nearest(values).to_frame(name),
+            {name: pl.Int64()},
+            lambda: self._scored_in_sql(source, name),
+        )
+
     def _nearest(self, values: pl.DataFrame) -> pl.Series:
-        labels = Members.of(self.encoding.matrix(values), self._scaled()).labels
-        clusters = pl.Series(np.add(labels, 1, dtype=np.int64))
+        centroids, numbers = self._scaled(), np.empty(values.height, np.int64)
+
+        def score(start: int, stop: int) -> None:
+            members = Members.of(self.encoding.matrix(values[start:stop]), centroids)
+            np.add(members.labels, 1, out=numbers[start:stop])
+
+        kernels.threads.map_blocks(score, values.height, CACHED_ROWS)
+        clusters = pl.Series(numbers)
         if not any(each.has_nulls() for each in values):
             return clusters
         return clusters.set(values.select(pl.any_horizontal(pl.all().is_null())).to_series(), None)

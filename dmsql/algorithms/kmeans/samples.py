@@ -122,6 +122,9 @@ def draw(
         measures = {COPIES: fill("count(*)"), CHANCE: fill("min(:p)", p=column(CHANCE))}
         drawn = _certain_at_most(lucky.aggregate(measures, names, BLOCK))
     if by_copies or _lumpy(drawn, training.count):
+        if training.rows.held:  # Grouping by the key alone rules out most rows far sooner.
+            hopeful = pl.col(KEY) < pl.len().over(KEY) * pl.col(CHANCE)
+            keyed = keyed.replaced_by(keyed.collect().filter(hopeful))
         drawn = _certain_at_most(keyed.query(queries.by_copies(names, BLOCK)).collect())
     # The limit is met only if the hash cannot tell the rows apart. Which ones came is then chance.
     return drawn.sort(names) if drawn.height < BLOCK else drawn.clear()
