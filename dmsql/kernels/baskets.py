@@ -3,13 +3,10 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from dmsql.kernels.compiler import inlined, kernel
+from dmsql.kernels.lanes import prefetch
 from dmsql.kernels.sets import Codes, Counts, Sets, group
 
 Flags = NDArray[np.bool_]
@@ -53,26 +50,11 @@ def holders(baskets: Sets, item_total: int) -> Sets:
 def next_basket(starts: Counts, items: Codes, chosen: Codes, place: int) -> Any:
     """The basket at `place`. It sends for later ones, as a large table is far from the cache."""
     if place + 2 * _AHEAD < len(chosen):
-        _prefetch(starts, chosen[np.uint64(place + 2 * _AHEAD)])
+        prefetch(starts, chosen[np.uint64(place + 2 * _AHEAD)])
         first = starts[np.uint32(chosen[np.uint64(place + _AHEAD)])]
-        _prefetch(items, first)
-        _prefetch(items, first + 12)
+        prefetch(items, first)
+        prefetch(items, first + 12)
     return chosen[place]
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """A hint, which does no harm past the end of the array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        reading, keep_close, not_code = map(cgutils.int32_t, (0, 3, 1))
-        shape = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(function, [address, reading, keep_close, not_code])
-
-    return types.void(array, types.int64), generate
 
 
 @kernel
