@@ -70,7 +70,7 @@ def coded(at_least: int) -> Node:
         f"""
         SELECT basket, items
         FROM (
-            SELECT r.basket, array_agg(DISTINCT codes.code) AS items
+            SELECT r.basket, __dm_set_of(codes.code) AS items
             FROM {ROWS} AS r JOIN codes ON codes.item = r.item
             GROUP BY r.basket
         ) AS grouped
