@@ -1,6 +1,6 @@
 -- A column of any type as a feature's value, as dmsql.features reads it.
 
--- A value that keeps its type. Text compares by its bytes, whatever collation its column has.
+-- Text, or an ENUM, as text that compares by its bytes, whatever collation its column has.
 CREATE OR REPLACE MACRO __dm_bytewise
     (x VARCHAR) AS x COLLATE "binary",
     (x) AS x;
@@ -14,16 +14,20 @@ CREATE OR REPLACE MACRO __dm_micros(x) AS
 CREATE OR REPLACE MACRO __dm_utc_micros(x) AS
     __dm_micros(x);
 
--- float64, with dates as days since 1970. NULL for a gap and for text.
-CREATE OR REPLACE MACRO __dm_as_number(x) AS
-    CASE
-        WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE'
-            THEN __dm_utc_micros(TRY_CAST(x AS TIMESTAMPTZ)) / CAST(86400000000 AS DOUBLE)
-        WHEN typeof(x) = 'DATE' OR regexp_full_match(typeof(x), 'TIMESTAMP\w*')
-            THEN __dm_micros(TRY_CAST(x AS TIMESTAMP)) / CAST(86400000000 AS DOUBLE)
-        WHEN regexp_full_match(typeof(x), 'U?[A-Z]*INT(EGER)?|FLOAT|DOUBLE|BOOLEAN|DECIMAL\([\d, ]*\)')
-            THEN nullif(TRY_CAST(x AS DOUBLE), CAST('NaN' AS DOUBLE))
+-- float64, with dates as days since 1970, if the type has a number. Numbers have an overload, which
+-- takes a seventh of the time to plan that tests of typeof do. So x cannot be an aggregate.
+CREATE OR REPLACE MACRO __dm_number_or
+    (x DOUBLE, otherwise) AS nullif(CAST(x AS DOUBLE), CAST('NaN' AS DOUBLE)),
+    (x, otherwise) AS CASE
+        WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE' THEN __dm_utc_micros(TRY_CAST(x AS TIMESTAMPTZ)) / 86400e6
+        WHEN regexp_full_match(typeof(x), 'DATE|TIMESTAMP\w*') THEN __dm_micros(TRY_CAST(x AS TIMESTAMP)) / 86400e6
+        WHEN typeof(x) = 'BOOLEAN' THEN TRY_CAST(x AS DOUBLE)
+        ELSE otherwise
     END;
+
+-- NULL for a gap and for text.
+CREATE OR REPLACE MACRO __dm_as_number(x) AS
+    __dm_number_or(x, NULL);
 
 -- Text, in which a code is the same category whether it is stored as 7 or as 7.0.
 CREATE OR REPLACE MACRO __dm_as_category(x) AS
@@ -48,25 +52,28 @@ CREATE OR REPLACE MACRO __dm_feature_type(sql_type) AS
 CREATE OR REPLACE MACRO __dm_infinite(name) AS
     error(concat('The column ''', name, ''' has an infinite value. Filter those rows out, or make it NULL.'));
 
+CREATE OR REPLACE MACRO __dm_no_number(x, name) AS
+    error(concat('The column ''', name, ''' is ', typeof(x), '. Cast it to a number, or leave it out.'));
+
 -- A feature that must be a number, named for the message.
 CREATE OR REPLACE MACRO __dm_finite_feature(x, name) AS
-    CASE
-        WHEN coalesce(__dm_feature_type(typeof(x)), 'text') = 'text'
-            THEN error(concat('The column ''', name, ''' is ', typeof(x), '. Cast it to a number, or leave it out.'))
-        WHEN isinf(__dm_as_number(x)) THEN __dm_infinite(name)
-        ELSE __dm_as_number(x)
+    CASE WHEN isinf(__dm_as_number(x))
+        THEN __dm_infinite(name)
+        ELSE __dm_number_or(x, __dm_no_number(x, name))
     END;
 
 -- Text that is more than a gap. A reader may give a column of nothing but gaps the type of text.
 CREATE OR REPLACE MACRO __dm_is_word(x) AS
-    __dm_feature_type(typeof(x)) = 'text'
-    AND __dm_as_category(x) NOT IN ('NA', 'N/A', 'n/a', '#N/A', '?', 'NULL', 'null', 'NaN', 'nan', '-');
+    __dm_bytewise(CAST(x AS VARCHAR)) NOT IN ('NA', 'N/A', 'n/a', '#N/A', '?', 'NULL', 'null', 'NaN', 'nan', '-');
+
+CREATE OR REPLACE MACRO __dm_gap_unless_word(x, name) AS
+    CASE WHEN __dm_is_word(x)
+        THEN error(concat('The feature ''', name, ''' is VARCHAR here, but was not text in training. Cast it to the same type.'))
+    END;
 
 -- A feature that was a number or a date in training, from the rows to score.
 CREATE OR REPLACE MACRO __dm_scored_number(x, name) AS
-    CASE
-        WHEN __dm_is_word(x)
-            THEN error(concat('The feature ''', name, ''' is ', typeof(x), ' here, but was not text in training. Cast it to the same type.'))
-        WHEN isinf(__dm_as_number(x)) THEN __dm_infinite(name)
-        ELSE __dm_as_number(x)
+    CASE WHEN isinf(__dm_as_number(x))
+        THEN __dm_infinite(name)
+        ELSE __dm_number_or(x, __dm_gap_unless_word(x, name))
     END;

@@ -10,10 +10,6 @@ CREATE OR REPLACE MACRO __dm_class(x, name) AS
         ELSE x
     END;
 
--- An ENUM sorts as its text, as it does in Python.
-CREATE OR REPLACE MACRO __dm_label_order(x) AS
-    (CASE WHEN starts_with(typeof(x), 'ENUM') THEN CAST(x AS VARCHAR) END, x);
-
 -- Each pair of classes that occurs, and its count. The union gives both sides one type.
 CREATE OR REPLACE MACRO __dm_pair_counts(source, actual, predicted) AS TABLE
     WITH __dm_pairs AS (
@@ -48,7 +44,7 @@ CREATE OR REPLACE MACRO dm_confusion_matrix(source, actual, predicted) AS TABLE
     FROM __dm_classes AS __dm_row
     CROSS JOIN __dm_classes AS __dm_column
     LEFT JOIN __dm_counts ON __dm_actual = __dm_row.__dm_c AND __dm_predicted = __dm_column.__dm_c
-    ORDER BY __dm_label_order(__dm_row.__dm_c) ASC, __dm_label_order(__dm_column.__dm_c) ASC;
+    ORDER BY __dm_row.__dm_c ASC, __dm_column.__dm_c ASC;
 COMMENT ON MACRO TABLE dm_confusion_matrix IS 'The number of rows for each pair of classes, zero cells included. Example: FROM dm_confusion_matrix(''scored'', ''species'', ''prediction'')';
 
 CREATE OR REPLACE MACRO dm_classification_metrics(source, actual, predicted) AS TABLE
@@ -73,7 +69,7 @@ CREATE OR REPLACE MACRO dm_classification_metrics(source, actual, predicted) AS 
         __dm_ratio(sum(__dm_size - __dm_hits) OVER (), sum(__dm_size) OVER ()) AS error_rate,
         __dm_ratio(max(__dm_size) OVER (), sum(__dm_size) OVER ()) AS baseline
     FROM __dm_classes
-    ORDER BY __dm_label_order(__dm_c) ASC;
+    ORDER BY __dm_c ASC;
 COMMENT ON MACRO TABLE dm_classification_metrics IS 'Precision, recall and F1 for each class, beside the overall accuracy and that of always predicting the commonest class. Example: FROM dm_classification_metrics(''scored'', ''species'', ''prediction'')';
 
 CREATE OR REPLACE MACRO __dm_amount(x, name) AS

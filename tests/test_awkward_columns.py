@@ -3,6 +3,7 @@
 import datetime
 from zoneinfo import ZoneInfo
 
+import duckdb
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -119,7 +120,7 @@ def test_an_infinite_date_is_an_error_and_no_gap(con, kind, end):
         "dm_transform('t', 'scaler')",
         "dm_transform('t', 'imputer')",
     ]:
-        with pytest.raises(Exception, match="'day' has an infinite value"):
+        with pytest.raises(duckdb.Error, match="'day' has an infinite value"):
             con.sql(f"FROM {call}").fetchall()
     assert con.sql(f"SELECT {scaler.to_sql()[0]} FROM t").fetchall() == [(0,), (1,), (None,)]
 
@@ -136,7 +137,7 @@ def test_a_stratum_that_python_refuses_is_refused_in_sql(bare):
     for name, message in [("moment", "cannot be categories"), ("items", "Cast it to a number")]:
         with pytest.raises(dmsql.InvalidData, match=message):
             dmsql.split(bare.table("t"), stratify=name)
-        with pytest.raises(Exception, match=message):
+        with pytest.raises(duckdb.Error, match=message):
             bare.sql(f"FROM dm_split('t', stratify := '{name}')").fetchall()
 
 
@@ -149,3 +150,29 @@ def test_an_imputer_keeps_a_time_zone(unit):
     assert_frame_equal(imputer.transform(frame), expected)
     assert_frame_equal(imputer.transform(frame.lazy()).collect(), expected)
     assert_frame_equal(frame.select(imputer.to_expr()), expected)
+
+
+@pytest.mark.parametrize("gaps", [[None, None], ["NA", None]])
+def test_a_text_column_of_gaps_scores_in_sql_as_in_python(bare, gaps):
+    new = pl.DataFrame({"id": [1, 2], "x": pl.Series(gaps, dtype=pl.String)})
+    store(bare, new=new, words=new.with_columns(x=pl.lit("7")))
+    clusters = SPELLINGS.dm.kmeans(["id", "x"], k=2, missing="impute")
+    for place, (macro, model, score) in enumerate(
+        [
+            ("dm_transform", SPELLINGS.dm.scaler("x"), "transform"),
+            ("dm_transform", SPELLINGS.dm.imputer("x"), "transform"),
+            ("dm_kmeans_predict", clusters, "predict"),
+        ]
+    ):
+        store(bare, **{f"m{place}": model.to_frame()})
+        found = bare.sql(f"FROM {macro}('new', 'm{place}')").pl()
+        assert_frame_equal(found, getattr(model, score)(new))
+        with pytest.raises(duckdb.Error, match="'x' is VARCHAR here"):
+            bare.sql(f"FROM {macro}('words', 'm{place}')").fetchall()
+
+
+def test_table_macros_keep_the_order_of_many_rows(bare):
+    bare.sql("CREATE TABLE t AS SELECT n, sin(n) / cos(n) AS x FROM range(400000) AS r(n)")
+    store(bare, model=dmsql.scaler(bare.table("t"), "x").to_frame())
+    for call in ["normalize('t', 'x')", "remove_outliers('t', 'x')", "transform('t', 'model')"]:
+        assert bare.sql(f"FROM dm_{call}").pl()["n"].is_sorted()
