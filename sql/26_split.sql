@@ -12,10 +12,6 @@ CREATE OR REPLACE MACRO __dm_draw(key, seed) AS
         xor((key & 2147483647), ((((key >> 31) & 2147483647) * 739982445 + seed * 695872825 + 1759714724) & 4294967295)),
         16, 569420461), 15, 1935289751) * 2147483648 + (key & 2147483647);
 
--- The shuffle of each stratum, cut into 1,024 pieces.
-CREATE OR REPLACE MACRO __dm_bucket(stratum, draw) AS
-    stratum * 1024 + CAST(draw >> 53 AS INTEGER);
-
 CREATE OR REPLACE MACRO __dm_text_number(x) AS
     CAST('0x' || substr(md5(x), 1, 15) AS BIGINT);
 

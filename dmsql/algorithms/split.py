@@ -7,7 +7,6 @@ stratum, so once the limits are known it is a plain filter, and nothing is ever 
 import math
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from itertools import accumulate
@@ -25,7 +24,7 @@ from dmsql.queries.split import BUCKETS, LABEL, PART, Shuffle
 from dmsql.syntax import fill
 
 MAX_STRATA = 1_000
-_ROW_BYTES = 48  # A key and a label, and the draw, stratum and bucket made from them.
+_ROW_BYTES = 44  # A key and a label, and the number and the stratum made from them.
 _SLACK = 1 + 1e-12  # In floats, 100 * 0.29 falls just short of 29.
 
 
@@ -64,30 +63,26 @@ def split(
 def _plan(source: Source, shares: Sequence[float], shuffle: Shuffle) -> Callable[[int], Source]:
     """Find where the parts end, and return what gives the part at a position."""
     is_frame = source.origin.kind == "frame"
-    needed = syntax.columns(shuffle.columns or [*source.schema][:1])
-    with nullcontext(source) if is_frame else source.hold_if_local(needed, _ROW_BYTES) as rows:
+    needed = syntax.columns(shuffle.columns) or {LABEL: syntax.literal(True)}
+    with source.hold() if is_frame else source.hold_if_local(needed, _ROW_BYTES) as rows:
         if shuffle.key is not None:
             rows = rows.refusing(queries.key_faults(source, shuffle.key))
         if shuffle.stratify is not None:
-            shuffle = replace(shuffle, strata=_strata(rows, shuffle.stratify))
-        placed = shuffle.placed(rows)
-        if (
-            shuffle.key is not None
-            and shuffle.stratify is not None
-            and queries.has_mixed_keys(placed)
-        ):
-            shuffle, placed = replace(shuffle, mixed=True), queries.with_rarest_stratum(placed)
-        limits = _limits(placed.select(queries.PLACES), shares)
+            shuffle = replace(shuffle, labels=_strata(rows, shuffle.stratify))
+        keyed = shuffle.keyed(rows)
+        if len(shuffle.columns) == 2 and queries.has_mixed_keys(keyed):
+            shuffle, keyed = replace(shuffle, mixed=True), queries.with_rarest_stratum(keyed)
+        limits = _limits(keyed, shuffle, shares)
 
     def part(assigned: Source, position: int) -> Source:
         is_inside = fill(f"{PART} = :position", position=position)
-        return assigned.filter(is_inside).only(list(source.schema))
+        return assigned.only([*source.schema, PART]).filter(is_inside).only(list(source.schema))
 
     def assign(rows: Source) -> Source:
-        return queries.with_part(shuffle.placed(rows), limits)
+        return shuffle.with_part(shuffle.keyed(rows), limits)
 
     if is_frame:  # Which cannot change, so its parts share the one shuffle.
-        return partial(part, queries.with_part(placed, limits))
+        return partial(part, shuffle.with_part(keyed, limits))
     if shuffle.mixed:  # A row's stratum depends on rows in other batches.
         return partial(part, assign(source))
     return lambda position: source.mapped(lambda rows: part(assign(rows), position))
@@ -140,17 +135,16 @@ def _strata(rows: Source, name: str) -> pl.Series:
     return sizes.sort("count", pl.col(LABEL).cast(pl.String), nulls_last=True)[LABEL]
 
 
-def _limits(draws: Source, shares: Sequence[float]) -> dict[int, list[int]]:
+def _limits(keyed: Source, shuffle: Shuffle, shares: Sequence[float]) -> dict[int, list[int]]:
     """By stratum, the last draw of each part but the last.
 
     A histogram finds the bucket in which a part ends, and that bucket's keys find the place.
     """
-    histogram = draws.aggregate(COUNT, ["bucket"]).sort("bucket")
-    if histogram.is_empty():
+    buckets, heights = shuffle.histogram(keyed)
+    if len(buckets) == 0:
         return {}
-    buckets, reach = histogram["bucket"].to_numpy(), histogram["count"].cum_sum().to_numpy()
-    strata = histogram.group_by(pl.col("bucket") // BUCKETS, maintain_order=True).sum()
-    sizes = dict(strata.rows())
+    reach, (strata, places) = heights.cumsum(), np.unique(buckets // BUCKETS, return_index=True)
+    sizes = dict(zip(strata.tolist(), np.add.reduceat(heights, places).tolist(), strict=True))
     counts = np.array(list(apportion(sizes, shares).values()))
 
     # Rows are counted through all the strata in turn. A part ends just before its `ends` row.
@@ -158,14 +152,13 @@ def _limits(draws: Source, shares: Sequence[float]) -> dict[int, list[int]]:
     starts, stops, ends = ends[:, :1] - counts[:, :1], ends[:, -1:], ends[:, :-1]
     probes = np.minimum(ends, stops - 1)
     wanted = np.unique(np.searchsorted(reach, probes, side="right"))
-    near = draws.filter(fill("bucket IN (:wanted)", wanted=buckets[wanted].tolist()))
-    keys = near.aggregate(COUNT, ["bucket", "draw"]).sort("bucket", "draw")
-    if keys["count"].sum() != histogram["count"].gather(wanted).sum():
+    owners, found, weights = (x.to_numpy() for x in shuffle.within(keyed, buckets[wanted]))
+    if weights.sum() != heights[wanted].sum():
         raise InvalidData("The table changed while it was being split. Run again, or on a copy.")
-    later = keys.select(pl.col("count").cum_sum(reverse=True).over("bucket")).to_series()
-    firsts = reach[np.searchsorted(buckets, keys["bucket"].to_numpy())] - later.to_numpy()
+    passed_over = reach[wanted] - heights[wanted].cumsum()  # The rows of the other buckets.
+    firsts = weights.cumsum() - weights + passed_over[np.searchsorted(buckets[wanted], owners)]
 
     # A key's rows go to the part that holds their middle, and a stratum's first to the first.
     at = np.searchsorted(firsts, probes, side="right") - 1
-    is_past = (2 * firsts[at] + keys["count"].to_numpy()[at] > 2 * ends) & (firsts[at] > starts)
-    return dict(zip(sizes, (keys["draw"].to_numpy()[at] - is_past).tolist(), strict=True))
+    is_past = (2 * firsts[at] + weights[at] > 2 * ends) & (firsts[at] > starts)
+    return dict(zip(sizes, (found[at] - is_past).tolist(), strict=True))

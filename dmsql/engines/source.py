@@ -198,14 +198,12 @@ class Source(ABC):
     @contextmanager
     def hold_selected(self, columns: Columns, row_bytes: int | None) -> Iterator["Source"]:
         """`select`, then `hold`. Local rows come bare, since Polars reads their values sooner."""
-        if not self.local:
+        if self.local and (names := syntax.names_in(columns.values())):
+            with self.only(names).hold(row_bytes) as rows:
+                yield rows.select(columns)
+        else:
             with self.select(columns).hold(row_bytes) as rows:
                 yield rows
-            return
-        with self.only(syntax.names_in(columns.values()) or [*self.schema][:1]).hold(
-            row_bytes
-        ) as rows:
-            yield rows.select(columns)
 
     def hold_if_local(self, columns: Columns, row_bytes: int) -> AbstractContextManager["Source"]:
         """The same, for a few passes: a warehouse reduces its rows sooner than it can send them."""

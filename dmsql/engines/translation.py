@@ -42,6 +42,7 @@ _OPERATIONS: dict[type[Node], Callable[..., pl.Expr]] = {
     exp.NullSafeNEQ: pl.Expr.ne_missing,
     exp.Is: pl.Expr.eq_missing,
     exp.And: operator.and_,
+    exp.BitwiseAnd: operator.and_,
     exp.Or: operator.or_,
     exp.Not: operator.invert,
     exp.Between: pl.Expr.is_between,

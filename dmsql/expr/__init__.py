@@ -3,7 +3,7 @@
 A string is a column name. The exceptions are values: `positive`, and the items in an itemset.
 """
 
-from dmsql.expr import operands, split
+from dmsql.expr import operands
 from dmsql.expr.distances import (
     chebyshev,
     cosine,
@@ -78,5 +78,3 @@ _micros = _utc_micros = operands.micros
 _from_micros = operands.from_micros
 _from_utc_micros = operands.from_utc_micros
 _error = error
-_draw = split.draw
-_bucket = split.bucket

@@ -1,0 +1,102 @@
+"""The passes of `split` over rows in Python. Each hashes anew, which is quicker than storing."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dmsql.kernels import threads
+from dmsql.kernels.compiler import inlined, kernel
+
+Integers = NDArray[np.int64]
+
+_LOW, _WORD = 2**31 - 1, 2**32 - 1
+_BLOCK = 2**18
+
+
+class Keys(NamedTuple):
+    numbers: Integers
+    strata: NDArray[np.int32]
+    seed: int
+
+
+def histogram(keys: Keys, buckets: int) -> Integers:
+    """The rows in each bucket."""
+    heights = np.zeros(buckets, np.int64)
+    share = max(-(-len(keys.numbers) // threads.count()), _BLOCK)  # A histogram can be large.
+    tallies = _blocks(lambda block, _: _tally(*block, buckets), keys, share)
+    return sum(tallies, heights)
+
+
+def within(keys: Keys, is_wanted: NDArray[np.bool_]) -> Integers:
+    """A row of bucket and draw for each key in a wanted bucket."""
+    found = _blocks(lambda block, _: _gather(*block, is_wanted), keys)
+    return np.concatenate(found)
+
+
+def parts(keys: Keys, limits: Integers) -> NDArray[np.int32]:
+    """For each key, how many limits its draw is past. `limits` has a column a stratum."""
+    passed = np.empty(len(keys.numbers), np.int32)
+    _blocks(lambda block, start: _pass(*block, limits, passed[start:]), keys)
+    return passed
+
+
+def _blocks(function: Callable[[Keys, int], Any], keys: Keys, size: int = _BLOCK) -> list[Any]:
+    def call(start: int, stop: int) -> Any:
+        block = Keys(keys.numbers[start:stop], keys.strata[start:stop], keys.seed)
+        block.numbers.flags.writeable = block.strata.flags.writeable = False  # One compilation.
+        return function(block, start)
+
+    return threads.map_blocks(call, len(keys.numbers), size)
+
+
+@inlined
+def _draw(number: int, seed: int) -> int:
+    """The twin of the macro `__dm_draw`, which explains it."""
+    low, high = number & _LOW, (number >> 31) & _LOW
+    mixed = low ^ ((high * 739982445 + seed * 695872825 + 1759714724) & _WORD)
+    mixed = ((mixed ^ (mixed >> 16)) * 569420461) & _WORD
+    mixed = ((mixed ^ (mixed >> 15)) * 1935289751) & _WORD
+    return (mixed << 31) + low
+
+
+@inlined
+def _bucket(stratum: int, draw: int) -> int:
+    return stratum * 1024 + (draw >> 53)
+
+
+@kernel
+def _tally(numbers: Integers, strata: NDArray[np.int32], seed: int, buckets: int) -> Integers:
+    heights = np.zeros(buckets, np.int64)
+    for row in range(len(numbers)):
+        heights[_bucket(strata[row], _draw(numbers[row], seed))] += 1
+    return heights
+
+
+@kernel
+def _gather(
+    numbers: Integers, strata: NDArray[np.int32], seed: int, is_wanted: NDArray[np.bool_]
+) -> Integers:
+    found, count = np.empty((len(numbers), 2), np.int64), 0
+    for row in range(len(numbers)):
+        draw = _draw(numbers[row], seed)
+        bucket = _bucket(strata[row], draw)
+        if is_wanted[bucket]:
+            found[count, 0], found[count, 1] = bucket, draw
+            count += 1
+    return found[:count].copy()
+
+
+@kernel
+def _pass(
+    numbers: Integers,
+    strata: NDArray[np.int32],
+    seed: int,
+    limits: Integers,
+    passed: NDArray[np.int32],
+) -> None:
+    passed[: len(numbers)] = 0
+    for lasts in limits:
+        for row in range(len(numbers)):
+            passed[row] += _draw(numbers[row], seed) > lasts[strata[row]]
