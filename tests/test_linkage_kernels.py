@@ -120,6 +120,13 @@ def test_many_leaves_on_any_number_of_threads(linkage, monkeypatch):
         np.testing.assert_array_equal(of_points(points, linkage), merges)
 
 
+def test_ward_on_many_features_counts_repeated_rows():
+    points = np.random.default_rng(4).normal(size=(300, 20))
+    points = np.vstack([points, points[:50]])
+    expected = hierarchy.linkage(points, "ward")[:, 2]
+    np.testing.assert_allclose(of_points(points, "ward")[:, 2], expected)
+
+
 @pytest.mark.parametrize("linkage", LINKAGES[:3])
 def test_cosine_agrees_with_scipy(linkage):
     points = np.random.default_rng(3).normal(size=(300, 5))

@@ -45,7 +45,7 @@ def embed(metric: int, rows: Floats) -> Floats:
         with np.errstate(invalid="ignore"):  # A row of zeros has no direction, and becomes NaN.
             # Dividing by the largest value first gives proportional rows the very same point.
             rows = rows / np.abs(rows).max(axis=1, keepdims=True)
-        rows = np.ascontiguousarray(rows)
+        rows = _by_rows(rows)
         rows /= np.sqrt(np.square(rows).sum(axis=1, keepdims=True))
     elif metric == JACCARD:
         rows = np.abs(np.sign(rows))
@@ -55,7 +55,23 @@ def embed(metric: int, rows: Floats) -> Floats:
         rows = np.column_stack(
             [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
         )
-    return np.ascontiguousarray(rows)
+    return _by_rows(rows)
+
+
+def _by_rows(rows: Floats) -> Floats:
+    """NumPy copies a transposed array of few columns slowly, and on one thread."""
+    if rows.flags.c_contiguous:
+        return rows
+    out = np.empty(rows.shape)
+    threads.map_blocks(lambda a, b: _transpose(rows.T, a, b, out), len(rows), 2**15)
+    return out
+
+
+@leaf
+def _transpose(columns: Floats, start: int, stop: int, out: Floats) -> None:
+    for row in range(np.uint64(start), np.uint64(stop)):
+        for feature in range(len(columns)):
+            out[row, feature] = columns[feature, row]
 
 
 @inlined

@@ -45,10 +45,10 @@ def of_points(rows: Distinct, metric: int, numbers: int, linkage: str, advance: 
     repeats = repeats[np.argsort(groups[repeats], kind="stable")]
     advance(len(repeats))
 
-    if linkage in ("average", "complete"):
+    if linkage in ("average", "complete") or (linkage == "ward" and _suits_pairs(points, sizes)):
         earlier = np.zeros(count, np.int64), np.arange(count)
         pairs = distances.measure_spans(metric, numbers, points, *earlier)
-        joins = pair_linkage.link(pairs, sizes, pair_linkage.CODES[linkage], advance)
+        joins = _from_pairs(pairs, sizes, linkage, advance)
     elif metric in distances.STRAIGHT_LINE:
         joins = _straight_line(points, sizes, metric, linkage, advance)
     else:
@@ -61,13 +61,23 @@ def of_pairs(pairs: Floats, count: int, linkage: str, advance: Advance) -> Merge
     """From distances laid out as `pair_linkage` describes, which it overwrites."""
     if linkage == "single":
         return _numbered(single_linkage.prim(0, 0, np.empty((count, 0)), pairs, advance), linkage)
-    code, sizes = pair_linkage.CODES[linkage], np.ones(count)
+    return _numbered(_from_pairs(pairs, np.ones(count), linkage, advance), linkage)
+
+
+def _suits_pairs(points: Floats, sizes: Floats) -> bool:
+    """Whether Ward's pairs are few, and its features too many for a search to rule out much."""
+    count, width = points.shape
+    return bool(width >= 16 and count <= 64 * min(width, 64) and sizes.max() == 1)
+
+
+def _from_pairs(pairs: Floats, sizes: Floats, linkage: str, advance: Advance) -> Joins:
+    code = pair_linkage.CODES[linkage]
     if linkage in ("average", "complete"):
-        return _numbered(pair_linkage.link(pairs, sizes, code, advance), linkage)
+        return pair_linkage.link(pairs, sizes, code, advance)
     scale = _scale(pairs)
     pairs *= scale
     joins = pair_linkage.link(np.square(pairs, out=pairs), sizes, code, advance)
-    return _numbered(joins._replace(costs=np.sqrt(joins.costs) / scale), linkage)
+    return joins._replace(costs=np.sqrt(joins.costs) / scale)
 
 
 def _straight_line(

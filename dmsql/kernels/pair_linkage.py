@@ -52,6 +52,9 @@ class _Plan(NamedTuple):
     grown: Integers
     joining: Integers
     shares: Floats  # Of the rows of `grown[j]`, those that join.
+    costs: Floats  # Of merge `j`.
+    old_sizes: Floats
+    sizes: Floats
 
 
 @inlined
@@ -95,28 +98,28 @@ def link(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
     """The merges in order. Overwrites `pairs`, which are squared for centroid and Ward."""
     rows, done = np.arange(len(sizes)), []
     starts = rows * (rows - 1) // 2
-    if linkage in (CENTROID, WARD):
+    if linkage == CENTROID:
         return _one_by_one(pairs, starts, sizes, linkage, advance)
 
-    # No merge brings a cluster nearer, so two that are each other's nearest are sure to merge.
+    # No other merge brings a cluster nearer, so two that are each other's nearest will merge.
     nearest = _nearest(partial(_keys, pairs), len(rows))
     while len(rows) > 1:
         clusters = np.arange(len(rows))
         mutual = nearest[nearest] == clusters
-        joins = mutual & (nearest < clusters)
-        later, kept = np.flatnonzero(joins), np.flatnonzero(~joins)
-        if len(later) < _WORTH_A_ROUND * len(rows):
-            break
-        costs = pairs[starts[later] + nearest[later]]
-        done.append(Joins(nearest[later], later, costs).of_rows(rows))
-
+        kept = np.flatnonzero(~mutual | (nearest > clusters))
         grown = np.flatnonzero(mutual[kept])
+        if len(grown) < _WORTH_A_ROUND * len(rows):
+            break
         joining, merged = nearest[kept[grown]], sizes[kept]
+        costs = pairs[starts[joining] + kept[grown]]
+        done.append(Joins(kept[grown], joining, costs).of_rows(rows))
+
         merged[grown] += sizes[joining]
-        plan = _Plan(starts, kept, grown, joining, sizes[joining] / merged[grown])
+        shares = sizes[joining] / merged[grown]
+        plan = _Plan(starts, kept, grown, joining, shares, costs, sizes, merged)
         nearest = _nearest(partial(_rewrite, pairs, linkage, plan), len(kept))
         rows, starts, sizes = rows[kept], starts[kept], merged
-        advance(len(later))
+        advance(len(grown))
     done.append(_one_by_one(pairs, starts, sizes, linkage, advance).of_rows(rows))
     return in_order(Joins.concatenate(done))
 
@@ -160,9 +163,9 @@ def _rewrite(pairs: Floats, linkage: int, plan: _Plan, start: int, stop: int) ->
         _to_merged(pairs, linkage, plan, plan.kept[row], scattered[:grown], out)
         if grown < len(plan.grown) and plan.grown[grown] == row:
             _to_merged(pairs, linkage, plan, plan.joining[grown], scattered[:grown], spare[:row])
-            share = plan.shares[grown]
+            union = plan.sizes[row], plan.shares[grown], plan.costs[grown]
             for other in range(row):
-                out[other] = _to_union(linkage, out[other], spare[other], share)
+                out[other] = _to_union(linkage, out[other], spare[other], plan.sizes[other], union)
         _note(out, row, keys)
     return keys
 
@@ -174,18 +177,32 @@ def _to_merged(
     """From an old cluster to the first new ones. `out` may be the old cluster's own row."""
     for i in range(len(scattered)):  # A loop of their own lets these cache misses overlap.
         scattered[i] = pairs[_place(plan.starts, old, plan.joining[i])]
-    before = pairs[plan.starts[old] :]
+    before, size = pairs[plan.starts[old] :], plan.old_sizes[old]
     for other in range(len(out)):
         out[other] = before[np.uint64(plan.kept[other])]
     for i in range(len(scattered)):
         grown = np.uint64(plan.grown[i])
-        out[grown] = _to_union(linkage, out[grown], scattered[i], plan.shares[i])
+        union = plan.sizes[grown], plan.shares[i], plan.costs[i]
+        out[grown] = _to_union(linkage, out[grown], scattered[i], size, union)
 
 
 @inlined
-def _to_union(linkage: int, to_a: float, to_b: float, share: float) -> float:
-    """The larger or the mean of the distances to two clusters. `b` has that share of the rows."""
-    return max(to_a, to_b) if linkage == COMPLETE else to_a + share * (to_b - to_a)
+def _to_union(
+    linkage: int, to_a: float, to_b: float, size: float, union: tuple[float, float, float]
+) -> float:
+    """From a cluster of that size to the union of two others, by Lance and Williams's formulas.
+
+    `union` is its size, the share of that which is `b`, and the cost between `a` and `b`.
+    """
+    if linkage == COMPLETE:
+        return max(to_a, to_b)
+    total, share, between = union
+    mean = to_a + share * (to_b - to_a)
+    if linkage == AVERAGE:
+        return mean
+    if linkage == CENTROID:
+        return mean - share * (1 - share) * between
+    return (total * mean + size * (to_a + to_b - between)) / (total + size)
 
 
 def _one_by_one(
@@ -247,8 +264,9 @@ def _update(
     b: int,
 ) -> None:
     """Merge `b` into `a`, and drop it from `live`."""
-    size_a, size_b, between = sizes[a], sizes[b], queue.costs[b]
-    sizes[a], sizes[b], left = size_a + size_b, 0, 0
+    total = sizes[a] + sizes[b]
+    union = total, sizes[b] / total, queue.costs[b]
+    sizes[a], sizes[b], left = total, 0, 0
     bid(queue, sizes, b, NOBODY, np.inf)
     for other in live:
         live[left] = other
@@ -261,14 +279,7 @@ def _update(
         other, to_a, to_b = live[i], read[0, i], read[1, i]
         if other == a:
             continue
-        if linkage == WARD:
-            size = sizes[other]
-            cost = (size_a + size) * to_a + (size_b + size) * to_b - size * between
-            cost /= size_a + size_b + size
-        else:
-            cost = _to_union(linkage, to_a, to_b, size_b / (size_a + size_b))
-            if linkage == CENTROID:
-                cost -= size_a * size_b / (size_a + size_b) ** 2 * between
+        cost = _to_union(linkage, to_a, to_b, sizes[other], union)
         pairs[_place(starts, other, a)] = cost
         near = other > a and cost <= queue.costs[other] * TIED
         if near and precedes(cost, a, queue.costs[other], queue.partners[other]):
