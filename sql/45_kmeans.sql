@@ -28,8 +28,11 @@ CREATE OR REPLACE MACRO __dm_kmeans_plan(source, model) AS TABLE
     SELECT
         list(__dm_centroid ORDER BY __dm_centroids.cluster ASC) AS __dm_centroids,
         any_value(__dm_axes) AS __dm_axes,
-        (SELECT list(lower(__dm_f.feature)) FROM __dm_inputs AS __dm_f WHERE __dm_f.categories IS NOT NULL)
-            AS __dm_category_names
+        -- Text is read for categories, and to refuse it where a number belongs.
+        (SELECT list(lower(__dm_f.feature))
+            FROM __dm_inputs AS __dm_f
+            JOIN (DESCRIBE FROM query_table(source)) AS __dm_d ON lower(__dm_d.column_name) = lower(__dm_f.feature)
+            WHERE __dm_f.categories IS NOT NULL OR __dm_feature_type(__dm_d.column_type) = 'text') AS __dm_text_names
     FROM __dm_centroids
     HAVING CASE
         WHEN bool_and(__dm_known = len(__dm_centroid)) AND count(DISTINCT __dm_centroids.__dm_axes) = 1 THEN true
@@ -55,10 +58,8 @@ CREATE OR REPLACE MACRO dm_kmeans_predict(source, model, name := 'cluster') AS T
             __dm_rows.*,
             __dm_plan.*,
             list_value(UNPACK(__dm_as_number(COLUMNS(__dm_rows.*)))) AS __dm_numbers,
-            -- Text is read for categories, and to refuse it where a number belongs.
             list_value(UNPACK(
-                CASE WHEN __dm_feature_type(typeof(COLUMNS(__dm_rows.*))) = 'text'
-                    OR list_contains(__dm_category_names, lower(alias(COLUMNS(__dm_rows.*))))
+                CASE WHEN list_contains(__dm_text_names, lower(alias(COLUMNS(__dm_rows.*))))
                     THEN __dm_as_category(COLUMNS(__dm_rows.*))
                 END)) AS __dm_texts
         FROM __dm_given_source AS __dm_rows, __dm_plan),
@@ -73,7 +74,7 @@ CREATE OR REPLACE MACRO dm_kmeans_predict(source, model, name := 'cluster') AS T
         FROM __dm_encoded),
     __dm_scored AS (
         SELECT
-            * EXCLUDE (__dm_centroids, __dm_axes, __dm_category_names, __dm_numbers, __dm_texts, __dm_point, __dm_distances),
+            * EXCLUDE (__dm_centroids, __dm_axes, __dm_text_names, __dm_numbers, __dm_texts, __dm_point, __dm_distances),
             CASE WHEN NOT isnan(__dm_distances[1])
                 THEN CAST(list_position(__dm_distances, list_min(__dm_distances)) AS BIGINT)
             END AS __dm_new_1

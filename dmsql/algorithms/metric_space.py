@@ -17,6 +17,7 @@ from dmsql.syntax import Columns, Node, fill
 
 SCALED = ("euclidean", "manhattan", "chebyshev", "cosine")  # The metrics that `scale` applies to.
 METRICS = (*SCALED, "matching", "jaccard", "gower", "taxonomy", "haversine")
+CACHED_ROWS = 32_768  # A single pass scales this many at a time, and uses them while in the cache.
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,19 @@ class MetricSpace:
 
     def points(self, values: pl.DataFrame) -> NDArray[np.float64]:
         """A point a row, for the kernels. NaN marks a gap, or a row with no cosine."""
-        matrix = self.encoding.matrix(values, self.one_hot)
-        if self.metric == "gower":
-            matrix = matrix[self._numbers_first()]
-        if self.metric == "haversine" and len(strays := matrix[0, np.abs(matrix[0]) > 90]):
-            raise InvalidData(self._not_a_latitude(f", not {strays[0]:g}"))
-        return kernels.distances.embed(self.code, matrix.T)
+        width = 3 if self.metric == "haversine" else self.encoding.width(self.one_hot)
+        points = np.empty((values.height, width))
+
+        def embed(start: int, stop: int) -> None:
+            matrix = self.encoding.matrix(values[start:stop], self.one_hot)
+            if self.metric == "gower":
+                matrix = matrix[self._numbers_first()]
+            if self.metric == "haversine" and len(strays := matrix[0, np.abs(matrix[0]) > 90]):
+                raise InvalidData(self._not_a_latitude(f", not {strays[0]:g}"))
+            points[start:stop] = kernels.distances.embed(self.code, matrix.T)
+
+        kernels.threads.map_blocks(embed, values.height, CACHED_ROWS)
+        return points
 
     def faults(self, values: Columns) -> dict[str, Node]:
         """What `points` would refuse, for rows that stay in their database."""

@@ -7,9 +7,9 @@ cluster would repeat when a popular partner merges.
 import numpy as np
 
 from dmsql.kernels import cluster_index, threads
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.cluster_index import TAG, WEIGHT, Clusters, Index, nearest, place
 from dmsql.kernels.compiler import leaf
-from dmsql.kernels.distances import Floats, Integers
 from dmsql.kernels.lanes import LANES
 from dmsql.kernels.merge_order import (
     NOBODY,

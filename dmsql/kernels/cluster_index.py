@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dmsql.kernels import compiler, knn_tree, lanes
+from dmsql.kernels.arrays import Floats, Integers, Singles
 from dmsql.kernels.compiler import inlined
-from dmsql.kernels.distances import Floats, Integers
-from dmsql.kernels.knn_tree import Sketches
 from dmsql.kernels.lanes import LANES, Lanes
 from dmsql.kernels.merge_order import NOBODY, precedes
 
@@ -29,7 +28,7 @@ class Clusters(NamedTuple):
     offsets: Floats
     weights: Floats
     center: Floats  # Of the sketches, which are most precise near it.
-    sketches: Sketches
+    sketches: Singles
 
     @staticmethod
     def of(points: Floats, weights: Floats) -> "Clusters":
@@ -42,9 +41,9 @@ class Clusters(NamedTuple):
 class Index(NamedTuple):
     """A tile has a row for each feature, then WEIGHT and TAG, and a lane for each of 64 things."""
 
-    tiles: Sketches  # Of clusters: one tile a leaf.
-    low: Sketches  # Of the boxes around leaves, one tile a group; then of the boxes around groups.
-    high: Sketches
+    tiles: Singles  # Of clusters: one tile a leaf.
+    low: Singles  # Of the boxes around leaves, one tile a group; then of the boxes around groups.
+    high: Singles
     groups: int
     clusters: Integers  # By slot, which is leaf * LANES + lane.
     slots: Integers  # By cluster.
@@ -162,7 +161,7 @@ def _first_from(mask: int, lane: int) -> int:
 
 
 @inlined
-def _to_boxes(sketch: Sketches, low: Sketches, high: Sketches, tile: int) -> Lanes:
+def _to_boxes(sketch: Singles, low: Singles, high: Singles, tile: int) -> Lanes:
     squared = lanes.repeat(0)
     for axis in range(len(sketch)):
         value, row = lanes.repeat(sketch[axis]), tile * low.shape[1] + axis
@@ -172,7 +171,7 @@ def _to_boxes(sketch: Sketches, low: Sketches, high: Sketches, tile: int) -> Lan
 
 
 @inlined
-def _to_lanes(sketch: Sketches, tiles: Sketches, tile: int) -> Lanes:
+def _to_lanes(sketch: Singles, tiles: Singles, tile: int) -> Lanes:
     squared = lanes.repeat(0)
     for axis in range(len(sketch)):
         others = lanes.load(tiles, tile * tiles.shape[1] + axis)
@@ -189,14 +188,14 @@ def _reach(weight: float, cost: float, error: float, width: int) -> tuple[float,
 
 
 @inlined
-def _within(squared: Lanes, tiles: Sketches, tile: int, reach: tuple[float, float]) -> int:
+def _within(squared: Lanes, tiles: Singles, tile: int, reach: tuple[float, float]) -> int:
     weights = lanes.load(tiles, (tile + 1) * tiles.shape[1] + WEIGHT)
     most = lanes.add(lanes.multiply(weights, lanes.repeat(reach[0])), lanes.repeat(reach[1]))
     return lanes.at_most(squared, most)  # type: ignore[no-any-return]
 
 
 @inlined
-def _tagged(tiles: Sketches, tile: int, first: float, last: float) -> int:
+def _tagged(tiles: Singles, tile: int, first: float, last: float) -> int:
     tags = lanes.load(tiles, (tile + 1) * tiles.shape[1] + TAG)
     return lanes.at_most(lanes.repeat(first), tags) & lanes.at_most(tags, lanes.repeat(last))  # type: ignore[no-any-return]
 

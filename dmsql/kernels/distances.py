@@ -12,11 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmsql.kernels import lanes, threads
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.lanes import LANES, Lanes
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, MATCHING, JACCARD, GOWER, TAXONOMY, HAVERSINE = range(9)
 CODES = {
@@ -59,19 +57,25 @@ def embed(metric: int, rows: Floats) -> Floats:
 
 
 def _by_rows(rows: Floats) -> Floats:
-    """NumPy copies a transposed array of few columns slowly, and on one thread."""
+    """NumPy is slow to copy a transposed array of few columns."""
     if rows.flags.c_contiguous:
         return rows
     out = np.empty(rows.shape)
-    threads.map_blocks(lambda a, b: _transpose(rows.T, a, b, out), len(rows), 2**15)
+    _transpose(rows.T, out)
     return out
 
 
 @leaf
-def _transpose(columns: Floats, start: int, stop: int, out: Floats) -> None:
-    for row in range(np.uint64(start), np.uint64(stop)):
+def _transpose(columns: Floats, out: Floats) -> None:
+    for row in range(len(out)):
         for feature in range(len(columns)):
             out[row, feature] = columns[feature, row]
+
+
+def scale_to(values: Floats, exponent: int) -> float:
+    """The factor that takes values to just below 2^exponent: a power of two changes no digit."""
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    return math.ldexp(1, min(exponent - math.frexp(largest)[1], 1000))
 
 
 @inlined

@@ -5,21 +5,20 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import kernel
-
-Integers = NDArray[np.int64]
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-def are_common(rows: NDArray[np.float64]) -> bool:
+def are_common(rows: Floats) -> bool:
     """Whether a sample holds a row twice, as it nearly always does if most rows have a twin."""
     size = min(len(rows), 4 * math.isqrt(len(rows)))
     sample = rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]
     return len(collapse(sample, np.zeros(size, np.int64))[0]) < size
 
 
-def collapse(rows: NDArray[np.float64], labels: Integers) -> tuple[Integers, Integers]:
+def collapse(rows: Floats, labels: Integers) -> tuple[Integers, Integers]:
     """The first row of each group with the same bits and label, and the group of each row."""
     return _collapse(rows.view(np.uint64), labels, (2 * len(rows) + 1).bit_length())
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dmsql.kernels import centroid_linkage, distances, duplicates, pair_linkage, single_linkage
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import leaf
-from dmsql.kernels.distances import Floats, Integers, from_squared
+from dmsql.kernels.distances import from_squared
 from dmsql.kernels.merge_order import Advance, Joins, find
 
 _TOP_EXPONENT = 56  # Points are scaled to this size, where float32 just holds their distances.
@@ -52,7 +53,7 @@ def of_points(rows: Distinct, metric: int, numbers: int, linkage: str, advance: 
     elif metric in distances.STRAIGHT_LINE:
         joins = _straight_line(points, sizes, metric, linkage, advance)
     else:
-        joins = single_linkage.prim(metric, numbers, points, np.empty(0), advance)
+        joins = single_linkage.of_points(metric, numbers, points, advance)
     identical = Joins(firsts[groups[repeats]], repeats, np.zeros(len(repeats)))
     return _numbered(Joins.concatenate([identical, joins.of_rows(firsts)]), linkage)
 
@@ -60,7 +61,7 @@ def of_points(rows: Distinct, metric: int, numbers: int, linkage: str, advance: 
 def of_pairs(pairs: Floats, count: int, linkage: str, advance: Advance) -> Merges:
     """From distances laid out as `pair_linkage` describes, which it overwrites."""
     if linkage == "single":
-        return _numbered(single_linkage.prim(0, 0, np.empty((count, 0)), pairs, advance), linkage)
+        return _numbered(single_linkage.of_pairs(pairs, count, advance), linkage)
     return _numbered(_from_pairs(pairs, np.ones(count), linkage, advance), linkage)
 
 
@@ -74,7 +75,7 @@ def _from_pairs(pairs: Floats, sizes: Floats, linkage: str, advance: Advance) ->
     code = pair_linkage.CODES[linkage]
     if linkage in ("average", "complete"):
         return pair_linkage.link(pairs, sizes, code, advance)
-    scale = _scale(pairs)
+    scale = distances.scale_to(pairs, _TOP_EXPONENT)  # So that no square overflows.
     pairs *= scale
     joins = pair_linkage.link(np.square(pairs, out=pairs), sizes, code, advance)
     return joins._replace(costs=np.sqrt(joins.costs) / scale)
@@ -83,19 +84,13 @@ def _from_pairs(pairs: Floats, sizes: Floats, linkage: str, advance: Advance) ->
 def _straight_line(
     points: Floats, sizes: Floats, metric: int, linkage: str, advance: Advance
 ) -> Joins:
-    scale = _scale(points)
+    scale = distances.scale_to(points, _TOP_EXPONENT)
     if linkage == "single":
         joins = single_linkage.boruvka(points * scale, advance)
     else:
         joins = centroid_linkage.link(points * scale, sizes, linkage == "ward", advance)
     _to_heights(metric, scale, joins.costs)
     return joins
-
-
-def _scale(values: Floats) -> float:
-    """A power of two, which changes no digit, that keeps squares from overflow and underflow."""
-    exponent = math.frexp(max(values.max(initial=0), -values.min(initial=0)))[1]
-    return math.ldexp(1, min(_TOP_EXPONENT - exponent, 1000))
 
 
 @leaf

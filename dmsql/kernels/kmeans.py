@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmsql.kernels import lanes
+from dmsql.kernels.arrays import Floats, Singles
 from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.lanes import LANES, Lanes
 
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
 Labels = NDArray[np.int32]
 Positions = NDArray[np.uint64]
 

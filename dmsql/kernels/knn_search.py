@@ -1,16 +1,16 @@
 """Exact nearest neighbours: a shortlist from float32 sketches, then the true distances."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from dmsql.kernels import distances, knn_shortlist, knn_tree, threads
+from dmsql.kernels.arrays import Floats, Integers, Singles
 from dmsql.kernels.compiler import inlined, kernel
-from dmsql.kernels.distances import Floats, measure
+from dmsql.kernels.distances import measure
 from dmsql.kernels.knn_shortlist import SQUARES, Ruler
-from dmsql.kernels.knn_tree import START, Integers, Sketches
+from dmsql.kernels.knn_tree import START
 from dmsql.kernels.lanes import LANES
 
 R = TypeVar("R")
@@ -58,8 +58,7 @@ class Index:
         elif metric in (distances.MATCHING, distances.JACCARD, distances.GOWER):
             caps[numbers if metric == distances.GOWER else 0 :] = 1
         else:
-            exponent = math.frexp(max(points.max(), -points.min()))[1]
-            self._scale = math.ldexp(1, min(_TOP_EXPONENT - exponent, 1000))
+            self._scale = distances.scale_to(points, _TOP_EXPONENT)
         # Rounding grows with the distance from zero, so numbers are centred on a typical value.
         sample = np.sort(points[:: len(points) // 64 + 1], axis=0)
         middle = sample[np.isfinite(sample).sum(axis=0) // 2, np.arange(width)]
@@ -108,7 +107,7 @@ class Index:
         blocks = threads.map_blocks(lambda a, b: search_rows(order[a:b], room), len(queries), size)
         return [part for block in blocks for part in block]
 
-    def _sketch(self, points: Floats) -> tuple[Sketches, Sketches]:
+    def _sketch(self, points: Floats) -> tuple[Singles, Singles]:
         if self._levels:  # Any two values that differ must differ by 1 or more.
             points = np.column_stack(list(map(_positions, self._levels, points.T)))
         sketches, margins = np.empty(points.shape, np.float32), np.empty(len(points), np.float32)
@@ -130,7 +129,7 @@ def _positions(levels: Floats, values: Floats) -> Floats:
 
 @kernel
 def _round(
-    ruler: Ruler, center: Floats, scale: float, points: Floats, out: Sketches, margins: Sketches
+    ruler: Ruler, center: Floats, scale: float, points: Floats, out: Singles, margins: Singles
 ) -> None:
     """Sketch each point, and bound the absolute error of the rough distances from it.
 

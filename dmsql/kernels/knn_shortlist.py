@@ -7,11 +7,11 @@ do not, it is a blocked scan in which every leaf that is read serves all 64.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dmsql.kernels import lanes
+from dmsql.kernels.arrays import Integers, Singles
 from dmsql.kernels.compiler import inlined, kernel
-from dmsql.kernels.knn_tree import AXIS, LEFT, START, STOP, TILE, Integers, Sketches, Tree
+from dmsql.kernels.knn_tree import AXIS, LEFT, START, STOP, TILE, Tree
 from dmsql.kernels.lanes import LANES, Lanes
 
 # How differences along the axes make a rough distance, which rises with the metric's own.
@@ -23,7 +23,7 @@ class Ruler(NamedTuple):
     """How sketches are compared."""
 
     form: int
-    caps: Sketches  # By axis: the most that it adds. Finite for categories.
+    caps: Singles  # By axis: the most that it adds. Finite for categories.
     stretch: float  # The relative part of the bound on rounding errors.
 
 
@@ -31,8 +31,8 @@ class Ruler(NamedTuple):
 def shortlist(
     tree: Tree,
     ruler: Ruler,
-    queries: Sketches,
-    margins: Sketches,
+    queries: Singles,
+    margins: Singles,
     homes: Integers,
     k: int,
     ends: Integers,
@@ -146,7 +146,7 @@ def _kth_distinct(values: Lanes, k: int) -> np.float32:
 
 
 @inlined
-def _insert(best: Sketches, first: int, rows: int, value: np.float32) -> None:
+def _insert(best: Singles, first: int, rows: int, value: np.float32) -> None:
     """Put `value` in its place among sorted rows of lanes, with no branch to mispredict."""
     before, new = lanes.repeat(0), lanes.repeat(value)
     for row in range(first, first + rows):
@@ -165,7 +165,7 @@ def _add_axis(form: int, total: Lanes, difference: Lanes, cap: np.float32) -> La
 
 @inlined
 def _to_box(
-    form: int, caps: Sketches, batch: Sketches, low: Sketches, high: Sketches, node: int
+    form: int, caps: Singles, batch: Singles, low: Singles, high: Singles, node: int
 ) -> Lanes:
     """For each query, a lower bound on the rough distance of any point in the node."""
     total = zero = lanes.repeat(0)
@@ -180,13 +180,13 @@ def _to_box(
 @inlined
 def _to_leaf(
     form: int,
-    caps: Sketches,
-    batch: Sketches,
-    active: NDArray[np.int64],
+    caps: Singles,
+    batch: Singles,
+    active: Integers,
     count: int,
-    tiles: Sketches,
+    tiles: Singles,
     tile: int,
-    rough: Sketches,
+    rough: Singles,
 ) -> None:
     """Set `rough[i]` to the rough distances from query `active[i]` to the points of a tile."""
     width, zero = len(batch), lanes.repeat(0)

@@ -3,14 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dmsql.kernels import lanes, threads
+from dmsql.kernels.arrays import Floats, Integers, Singles
 from dmsql.kernels.compiler import inlined, kernel
 from dmsql.kernels.lanes import LANES
-
-Sketches = NDArray[np.float32]
-Integers = NDArray[np.int64]
 
 # The columns of the node table. The right child follows the left; a leaf's LEFT is 0.
 START, STOP, LEFT, AXIS, TILE = range(5)
@@ -24,13 +21,13 @@ _GAP_KEY = np.float32(-2)  # Sorts gaps apart from Gower's values, which lie wit
 class Tree(NamedTuple):
     order: Integers  # The points, leaf after leaf.
     nodes: Integers
-    cuts: Sketches  # By node: a smaller value on its axis goes left.
-    low: Sketches  # By node and axis: the box around its points.
-    high: Sketches
-    tiles: Sketches  # By leaf, axis and lane.
+    cuts: Singles  # By node: a smaller value on its axis goes left.
+    low: Singles  # By node and axis: the box around its points.
+    high: Singles
+    tiles: Singles  # By leaf, axis and lane.
 
 
-def build(sketches: Sketches) -> Tree:
+def build(sketches: Singles) -> Tree:
     count, width = sketches.shape
     order = np.arange(count)
     nodes = np.zeros((2 * (count // _HALF) + 2, 5), np.int64)
@@ -55,7 +52,7 @@ def build(sketches: Sketches) -> Tree:
 
 
 @kernel
-def find_homes(tree: Tree, sketches: Sketches, least: int, homes: Integers) -> None:
+def find_homes(tree: Tree, sketches: Singles, least: int, homes: Integers) -> None:
     """For each sketch, the smallest node around it that holds `least` points, or else the root."""
     nodes, cuts = tree.nodes, tree.cuts
     for first in range(0, len(sketches), 16):  # Several descend in step, so their loads overlap.
@@ -80,7 +77,7 @@ def _key(value: np.float32) -> np.float32:
 
 @kernel
 def _grow(
-    sketches: Sketches, order: Integers, nodes: Integers, cuts: Sketches, root: int, largest: int
+    sketches: Singles, order: Integers, nodes: Integers, cuts: Singles, root: int, largest: int
 ) -> Integers:
     """Split `root` until no part holds more than `largest` points, and return the parts."""
     keys = np.empty(nodes[root, STOP] - nodes[root, START], np.float32)
@@ -122,9 +119,7 @@ def _grow(
 
 
 @inlined
-def _widest_axis(
-    sketches: Sketches, members: Integers, sums: NDArray[np.float64]
-) -> tuple[int, np.float32]:
+def _widest_axis(sketches: Singles, members: Integers, sums: Floats) -> tuple[int, np.float32]:
     """The axis with the most variance in a sample of the members, and its mean there."""
     width, sample = sketches.shape[1], _SAMPLE + len(members) // 256
     step = len(members) // sample
@@ -145,7 +140,7 @@ def _widest_axis(
 
 
 @kernel
-def _partition(keys: Sketches, members: Integers, start: int, stop: int, pivot: np.float32) -> int:
+def _partition(keys: Singles, members: Integers, start: int, stop: int, pivot: np.float32) -> int:
     """Move the keys below `pivot` to the front, with no branch to mispredict. Returns their end."""
     front = np.uint64(start)
     for place in range(np.uint64(start), np.uint64(stop)):
@@ -157,7 +152,7 @@ def _partition(keys: Sketches, members: Integers, start: int, stop: int, pivot: 
 
 
 @kernel
-def _select(keys: Sketches, members: Integers, start: int, stop: int, rank: int) -> np.float32:
+def _select(keys: Singles, members: Integers, start: int, stop: int, rank: int) -> np.float32:
     """Quickselect: put the keys smaller than the one at `rank` before it, and return that key."""
     draw = 1
     while True:
@@ -177,7 +172,7 @@ def _select(keys: Sketches, members: Integers, start: int, stop: int, rank: int)
 
 
 @kernel
-def _fill(tree: Tree, sketches: Sketches, leaves: Integers) -> None:
+def _fill(tree: Tree, sketches: Singles, leaves: Integers) -> None:
     """Copy each leaf's points into its tile, and find its box. A gap leaves that axis open."""
     for leaf in leaves:
         start, stop, tile = tree.nodes[leaf, START], tree.nodes[leaf, STOP], tree.nodes[leaf, TILE]

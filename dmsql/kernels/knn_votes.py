@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import kernel
-from dmsql.kernels.distances import Floats
 from dmsql.kernels.knn_search import Found
-from dmsql.kernels.knn_tree import Integers
 
 
 class Votes(NamedTuple):

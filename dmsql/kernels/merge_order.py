@@ -9,8 +9,8 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import inlined, kernel, leaf
-from dmsql.kernels.distances import Floats, Integers
 
 Advance = Callable[[int], object]  # Told how many more merges are done.
 

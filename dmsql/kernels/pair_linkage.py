@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dmsql.kernels import lanes, threads
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import inlined, kernel, leaf
-from dmsql.kernels.distances import Floats, Integers
 from dmsql.kernels.merge_order import (
     NOBODY,
     NOISE_BITS,

@@ -6,9 +6,10 @@ Points are held in tiles, which are blocks (see `distances`) of LANES points eac
 import numpy as np
 
 from dmsql.kernels import lanes
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import kernel, leaf
-from dmsql.kernels.distances import Integers, squared
-from dmsql.kernels.kmeans import Floats, Labels, ranked, squared_distance
+from dmsql.kernels.distances import squared
+from dmsql.kernels.kmeans import Labels, ranked, squared_distance
 from dmsql.kernels.lanes import LANES
 
 _SWEEPS = 100  # A few are usual. Rounding must not make them endless.

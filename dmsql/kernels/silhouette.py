@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dmsql.kernels import lanes
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import kernel, leaf
-from dmsql.kernels.distances import Floats, Integers, squared
+from dmsql.kernels.distances import squared
 from dmsql.kernels.lanes import LANES
 
 

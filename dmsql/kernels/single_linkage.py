@@ -3,9 +3,10 @@
 import numpy as np
 
 from dmsql.kernels import cluster_index, threads
+from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.cluster_index import Clusters, Index, nearest
 from dmsql.kernels.compiler import kernel, leaf
-from dmsql.kernels.distances import Floats, Integers, as_block, measure
+from dmsql.kernels.distances import as_block, measure
 from dmsql.kernels.merge_order import (
     NOBODY,
     TIED,
@@ -105,8 +106,18 @@ def _join(
     return done
 
 
-def prim(metric: int, numbers: int, points: Floats, pairs: Floats, advance: Advance) -> Joins:
-    """For any metric: grow one tree by its nearest row. Points with no features use `pairs`."""
+def of_pairs(pairs: Floats, count: int, advance: Advance) -> Joins:
+    """From distances laid out as `pair_linkage` describes."""
+    return _prim(0, 0, np.empty((count, 0)), pairs, advance)
+
+
+def of_points(metric: int, numbers: int, points: Floats, advance: Advance) -> Joins:
+    """For any metric, measuring as it goes."""
+    return _prim(metric, numbers, points, np.empty(0), advance)
+
+
+def _prim(metric: int, numbers: int, points: Floats, pairs: Floats, advance: Advance) -> Joins:
+    """Grow one tree by its nearest row. Points with no features use `pairs`."""
     count, batch = len(points), searches_at_a_time(points, 512)
     # The tree starts from the last row. Rows outside it stay at the front, with their best edge.
     outside = as_block(points[:-1])

@@ -7,7 +7,6 @@ from dmsql import kernels
 from dmsql.algorithms.kmeans.lloyd import CAUTION, Floats, Tally, in_order
 
 BLOCK = 65_536  # Up to this many rows, a step stays on the caller's thread.
-CACHED_ROWS = 32_768  # A single pass scales this many at a time, and uses them while in the cache.
 _VALUES = 2**22  # Of a pair of tasks, so that they outlast being handed out.
 _NONE = np.empty(0)
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from dmsql import kernels, syntax
 from dmsql.algorithms.kmeans import segments
-from dmsql.algorithms.kmeans.held_rows import CACHED_ROWS, Members
+from dmsql.algorithms.kmeans.held_rows import Members
 from dmsql.algorithms.kmeans.lloyd import Floats, Solution, in_order
+from dmsql.algorithms.metric_space import CACHED_ROWS
 from dmsql.algorithms.model import HEADER, Exportable, Model, Parts, require
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Rows, Source

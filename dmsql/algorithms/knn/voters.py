@@ -151,11 +151,13 @@ def _distinct(
 ) -> tuple[Floats, Integers, Integers]:
     """The points to search with, the first row of each, and each row's point or else -1."""
     points = space.points(values)
-    rows, point_of = np.arange(len(points)), np.arange(len(points))
+    rows = point_of = np.arange(len(points))
     if np.isnan(points.sum()):
         rows, point_of = rows[space.measurable(points)], np.full(len(points), -1)
         points, point_of[rows] = points[rows], np.arange(len(rows))
     if kernels.duplicates.are_common(points):
-        firsts, point_of[rows] = kernels.duplicates.collapse(points, classes[rows])
+        whole = len(rows) == len(point_of)
+        firsts, groups = kernels.duplicates.collapse(points, classes if whole else classes[rows])
         points, rows = points[firsts], rows[firsts]
+        point_of = groups if whole else np.where(point_of < 0, -1, groups[point_of])
     return points, rows, point_of
