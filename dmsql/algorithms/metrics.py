@@ -63,7 +63,11 @@ def regression_metrics(data: Data, actual: str, predicted: str) -> pl.DataFrame:
     pairs = {side: amounts(source, name, side) for side, name in names.items()}
     with source.hold_if_local(pairs, row_bytes=16) as rows:
         if rows.held:
-            found = kernels.metrics.regression(*(values.to_numpy() for values in rows.collect()))
+            sides = rows.collect().get_columns()
+            found = kernels.metrics.regression(
+                lambda start, stop: [x.slice(start, stop - start).to_numpy() for x in sides],
+                rows.count(),
+            )
         else:
             found = rows.aggregate(queries.regression_measures()).row(0, named=True)
         for side, name in names.items():

@@ -25,6 +25,7 @@ from dmsql.syntax import fill
 
 MAX_STRATA = 1_000
 _ROW_BYTES = 44  # A key and a label, and the number and the stratum made from them.
+_WIDE = 10  # Columns. Past so many, DuckDB's slow hash costs less than a second copy of them.
 _SLACK = 1 + 1e-12  # In floats, 100 * 0.29 falls just short of 29.
 
 
@@ -85,7 +86,8 @@ def _plan(source: Source, shares: Sequence[float], shuffle: Shuffle) -> Callable
         return partial(part, shuffle.with_part(keyed, limits))
     if shuffle.mixed:  # A row's stratum depends on rows in other batches.
         return partial(part, assign(source))
-    return lambda position: source.mapped(lambda rows: part(assign(rows), position))
+    light = len(source.schema) > _WIDE
+    return lambda position: source.mapped(lambda rows: part(assign(rows), position), light)
 
 
 def apportion(sizes: dict[int, int], shares: Sequence[float]) -> dict[int, list[int]]:

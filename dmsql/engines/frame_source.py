@@ -25,10 +25,15 @@ _REORDERS = re.compile(r"JOIN|maintain_order: false|SORT BY|shuffle|sample")  # 
 
 class FrameSource(Source):
     def __init__(
-        self, frame: pl.DataFrame | pl.LazyFrame, origin: Origin, held: bool = False
+        self,
+        frame: pl.DataFrame | pl.LazyFrame,
+        origin: Origin,
+        held: bool = False,
+        is_finite: dict[str, bool] | None = None,
     ) -> None:
         super().__init__(origin)
         self.frame, self._held = frame, held
+        self._is_finite = {} if is_finite is None else is_finite  # By column, once it is known.
 
     @property
     def held(self) -> bool:
@@ -44,22 +49,21 @@ class FrameSource(Source):
             return self.frame.collect_schema()
 
     def select(self, columns: Columns) -> Source:
-        ready = {}
-        if isinstance(self.frame, pl.DataFrame):  # Planning takes far longer than these do.
-            found = {name: _as_it_is(node, self.frame) for name, node in columns.items()}
-            ready = {name: x.alias(name) for name, x in found.items() if x is not None}
-        rest = {name: node for name, node in columns.items() if name not in ready}
-        # Unlike select, with_columns gives a constant the length of the frame.
-        computed = self.with_columns(rest).only(list(rest)) if rest else self
-        if not ready:
-            return computed
-        frame = computed.collect()
-        return self._derive(pl.DataFrame([ready[n] if n in ready else frame[n] for n in columns]))
+        unchanged = self._unchanged(columns)  # Planning takes far longer than fetching these does.
+        rest = {name: node for name, node in columns.items() if name not in unchanged}
+        if not unchanged:  # Unlike select, with_columns gives a constant the length of the frame.
+            return self.with_columns(rest).only(list(rest))
+        frame = self.collect()
+        found = {name: frame[source].alias(name) for name, source in unchanged.items()}
+        if rest:
+            found |= self.select(rest).collect().to_dict()
+        return self._derive(pl.DataFrame([found[name] for name in columns]))
 
     def only(self, names: Sequence[str]) -> Source:
-        if isinstance(self.frame, pl.DataFrame):
-            return self._derive(pl.DataFrame(list(map(self.frame.get_column, names))))
-        return self._derive(self.frame.select(pl.selectors.by_name(names)))
+        if isinstance(self.frame, pl.LazyFrame):
+            return self._derive(self.frame.select(pl.selectors.by_name(names)))
+        frame = pl.DataFrame(list(map(self.frame.get_column, names)))
+        return FrameSource(frame, self.origin, self._held, self._is_finite)
 
     def with_columns(self, columns: Columns) -> Source:
         with _reporting():
@@ -136,7 +140,7 @@ class FrameSource(Source):
     @contextmanager
     def hold(self, row_bytes: int | None = None) -> Iterator[Source]:
         if row_bytes is None or (count := self.count()) * row_bytes <= self.memory:
-            yield FrameSource(self.collect(), self.origin, held=True)
+            yield FrameSource(self.collect(), self.origin, True, self._is_finite)
         else:
             with self._same_count(count):
                 yield FrameSource(self.frame, self.origin)
@@ -146,8 +150,8 @@ class FrameSource(Source):
 
     def refusing(self, faults: Mapping[str, Node]) -> Source:
         if isinstance(self.frame, pl.DataFrame) or not faults:
-            frame = self.frame
-            self._refuse_now({text: x for text, x in faults.items() if not _is_ruled_out(x, frame)})
+            cleared = self._on_finite_floats(faults, "__dm_is_infinite")
+            self._refuse_now({text: x for text, x in faults.items() if text not in cleared})
             return self
 
         def inspect(met: pl.Series) -> pl.Series:
@@ -183,6 +187,27 @@ class FrameSource(Source):
             return Table(self)
         return self.frame.lazy() if self.origin.kind == "lazy" else self.collect()
 
+    def _unchanged(self, columns: Columns) -> dict[str, str]:
+        """For each expression that would give just a column of a DataFrame, that column's name."""
+        if isinstance(self.frame, pl.LazyFrame):
+            return {}
+        bare = {name: node.name for name, node in columns.items() if isinstance(node, exp.Column)}
+        return bare | self._on_finite_floats(columns, "__dm_number")
+
+    def _on_finite_floats(self, nodes: Columns, macro: str) -> dict[str, str]:
+        """The nodes that apply the macro to float64 with no NaN or infinity, and their columns.
+
+        A finite sum shows that far sooner than a test of each value.
+        """
+        if isinstance(self.frame, pl.LazyFrame):
+            return {}
+        named = {key: _argument(node, macro) for key, node in nodes.items()}
+        floats = {key: x for key, x in named.items() if x and self.schema[x] == pl.Float64}
+        if unknown := set(floats.values()) - set(self._is_finite):
+            sums = self.frame.select(pl.selectors.by_name(unknown).sum()).row(0, named=True)
+            self._is_finite |= {name: math.isfinite(total) for name, total in sums.items()}
+        return {key: name for key, name in floats.items() if self._is_finite[name]}
+
     def _derive(self, frame: pl.DataFrame | pl.LazyFrame) -> Source:
         return FrameSource(frame, self.origin, self._held)
 
@@ -191,26 +216,12 @@ def _named(columns: Columns) -> list[pl.Expr]:
     return [to_polars(node).alias(name) for name, node in columns.items()]
 
 
-def _as_it_is(node: Node, frame: pl.DataFrame) -> pl.Series | None:
-    """The frame's own column, if the expression would give just that."""
+def _argument(node: Node, macro: str) -> str | None:
+    """The name of a column, if the node is just that macro of it."""
     match node:
-        case exp.Column():
-            return frame.get_column(node.name)
-        case exp.Anonymous(this="__dm_number", expressions=[exp.Column() as x]):
-            values = frame.get_column(x.name)
-            if values.dtype == pl.Float64 and not math.isnan(values.sum()):
-                return values
+        case exp.Anonymous(this=name, expressions=[exp.Column() as x]) if name == macro:
+            return x.name
     return None
-
-
-def _is_ruled_out(fault: Node, frame: pl.DataFrame | pl.LazyFrame) -> bool:
-    """A finite sum clears a column of infinities far sooner than a test of each value."""
-    match fault, frame:
-        case exp.Anonymous(
-            this="__dm_is_infinite", expressions=[exp.Column() as x]
-        ), pl.DataFrame():
-            return math.isfinite(frame.get_column(x.name).sum())
-    return False
 
 
 def _collect(frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:

@@ -119,6 +119,13 @@ class SqlSource(Source):
 
     @contextmanager
     def hold(self, row_bytes: int | None = None) -> Iterator[Source]:
+        if row_bytes is not None and self.at_hand:  # Trying takes one query, and counting five.
+            most = self.memory // row_bytes
+            frame = self.engine.fetch(f"SELECT * FROM ({self.sql}) LIMIT {min(most + 1, 2**61)}")
+            if frame.height <= most:
+                yield frame_source.FrameSource(frame, self.origin, held=True)
+                return
+            del frame
         if row_bytes is not None:
             with self.engine.snapshot() as steady:
                 pinned = SqlSource(self.engine, self.sql, self.origin)

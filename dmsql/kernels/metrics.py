@@ -1,5 +1,7 @@
 """The regression metrics and the counts at each cutoff, each in one pass."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -10,20 +12,23 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _RUN = 4096  # Short sums lose few digits.
-_BLOCK = 64 * _RUN
+_BLOCK = 30 * _RUN
 
 
-def regression(actual: Floats, predicted: Floats) -> dict[str, float]:
-    """The metrics, NaN where undefined, and the largest size of a value in each column."""
-    sums = np.empty((-(-len(actual) // _RUN), 10))
+def regression(read: Callable[[int, int], list[Floats]], rows: int) -> dict[str, float]:
+    """The metrics, NaN where undefined, and the largest size of a value in each column.
+
+    `read(start, stop)` gives those rows' actual and predicted values.
+    """
+    sums = np.empty((-(-rows // _RUN), 10))
 
     def add(start: int, stop: int) -> None:
-        pair = actual[start:stop], predicted[start:stop]
+        actual, predicted = pair = read(start, stop)
         for values in pair:
             values.flags.writeable = False  # One array type, so one compilation.
-        _sum_runs(*pair, sums[start // _RUN :])
+        _sum_runs(actual, predicted, sums[start // _RUN :])
 
-    threads.map_blocks(add, len(actual), _BLOCK)
+    threads.map_blocks(add, rows, _BLOCK)
     largest = sums[:, 8:].max(axis=0, initial=0)
     counts, errors, sizes, shares, squares, origins, offsets, spreads = sums[sums[:, 0] > 0, :8].T
     with np.errstate(all="ignore"):
