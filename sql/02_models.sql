@@ -56,7 +56,7 @@ CREATE OR REPLACE MACRO __dm_features(source, checked_model) AS TABLE
         WHEN __dm_column IS NULL
             THEN error(concat('The table has no column ''', __dm_found.feature, ''', which the model needs.'))
         WHEN __dm_type = __dm_found.type OR contains(__dm_sql_type, 'NULL') THEN true
-        WHEN __dm_found.categories IS NULL AND __dm_type = 'text' AND __dm_found.model <> 'tree' THEN true  -- See __dm_scored_number.
+        WHEN __dm_found.categories IS NULL AND __dm_type = 'text' THEN true  -- See __dm_scored_number.
         WHEN __dm_found.categories IS NOT NULL AND __dm_type NOT LIKE 'timestamp%'
             AND ('text' IN (__dm_type, __dm_found.type) OR list_has_all(['number', 'integer'], [__dm_type, __dm_found.type])) THEN true
         WHEN __dm_found.categories IS NULL

@@ -32,7 +32,6 @@ NO_CASE = {
 def ignoring_case(engine, how):
     """SPELLINGS as a query whose text ignores case."""
     if engine.kind == "postgres":
-        pytest.xfail("PostgreSQL has no spelling of __dm_text yet.")
         run(
             engine.connection,
             "CREATE EXTENSION IF NOT EXISTS citext",
@@ -62,7 +61,7 @@ def answers(rows):
 
 
 def test_text_compares_by_its_bytes_past_the_budget(engine):
-    for how in [engine.kind, *["citext"] * (engine.kind == "postgres")]:
+    for how in [engine.kind]:
         rows = dmsql.query(ignoring_case(engine, how), engine.connection, memory=0)
         for found, expected in zip(answers(rows), answers(SPELLINGS), strict=True):
             assert_frame_equal(found, expected)
@@ -86,11 +85,14 @@ def test_listed_items_compare_by_their_bytes(engine):
         "dm_frequent_itemsets('{}', 'basket', 'word')",
         "dm_association_rules('{}', 'basket', 'word', min_confidence := 0.1)",
         "dm_tree_predict('{}', 'tree')",
+        "dm_kmeans_predict('{}', 'clusters')",
+        "dm_cluster_quality('{}', ['x'], 'word')",
     ],
 )
 def test_table_macros_compare_text_by_its_bytes(bare, call):
     tree = SPELLINGS.dm.decision_tree("word", "guess", complexity=0)
-    store(bare, plain=SPELLINGS, tree=tree.to_frame())
+    clusters = SPELLINGS.dm.kmeans("word", k=4)
+    store(bare, plain=SPELLINGS, tree=tree.to_frame(), clusters=clusters.to_frame())
     texts = ", ".join(f"{name} COLLATE NOCASE AS {name}" for name in ("basket", "word", "guess"))
     bare.sql(f"CREATE TABLE no_case AS SELECT * REPLACE ({texts}) FROM plain")
     found, expected = (bare.sql(f"FROM {call.format(t)}").pl() for t in ("no_case", "plain"))
@@ -125,7 +127,6 @@ def test_an_infinite_date_is_an_error_and_no_gap(con, kind, end):
     assert con.sql(f"SELECT {scaler.to_sql()[0]} FROM t").fetchall() == [(0,), (1,), (None,)]
 
 
-@pytest.mark.xfail(reason="Its __dm_micros makes a gap.", strict=False)
 def test_an_infinite_date_is_an_error_on_postgres(postgres):
     rows = dmsql.query("SELECT unnest(ARRAY['2020-01-01', 'infinity']::date[]) AS d", postgres)
     with pytest.raises(dmsql.InvalidData, match="'d' has an infinite value"):
@@ -156,12 +157,14 @@ def test_an_imputer_keeps_a_time_zone(unit):
 def test_a_text_column_of_gaps_scores_in_sql_as_in_python(bare, gaps):
     new = pl.DataFrame({"id": [1, 2], "x": pl.Series(gaps, dtype=pl.String)})
     store(bare, new=new, words=new.with_columns(x=pl.lit("7")))
+    tree = SPELLINGS.dm.decision_tree(["id", "x"], "word", complexity=0)
     clusters = SPELLINGS.dm.kmeans(["id", "x"], k=2, missing="impute")
     for place, (macro, model, score) in enumerate(
         [
             ("dm_transform", SPELLINGS.dm.scaler("x"), "transform"),
             ("dm_transform", SPELLINGS.dm.imputer("x"), "transform"),
             ("dm_kmeans_predict", clusters, "predict"),
+            ("dm_tree_predict", tree, "predict"),
         ]
     ):
         store(bare, **{f"m{place}": model.to_frame()})

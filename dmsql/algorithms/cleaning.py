@@ -17,6 +17,7 @@ MAX_LOOKUP = 1_000_000
 
 _THRESHOLDS = {"iqr": 1.5, "zscore": 3}
 _MEASURES = {"iqr": ["lower_quartile", "upper_quartile"], "zscore": ["mean", "deviation"]}
+_INSIDE = "coalesce(:x BETWEEN :low AND :high, true)"
 _KEY = "__dm_key"
 
 
@@ -36,11 +37,11 @@ def remove_outliers(
     def kept() -> Source:
         with source.hold_if_local(values, row_bytes=8 * len(values)) as rows:
             found = profiles.profile(rows, chosen, _MEASURES[method])[1]
-        inside = [
-            fill("coalesce(:x BETWEEN :low AND :high, true)", x=values[c], **_fences(each, reach))
-            for c, each in found.items()
-            if each.low < each.high
-        ]
+        inside = []
+        for column, each in found.items():
+            low, high = _fences(each, reach)
+            if each.low < each.high and (each.low < low or each.high > high):
+                inside.append(fill(_INSIDE, x=values[column], low=low, high=high))
         return source.mapped(lambda rows: rows.filter(syntax.all_of(inside)), light=True)
 
     return source.deferred(kept, source.schema).result()
@@ -71,7 +72,7 @@ def translate(data: Data, column: str, lookup: Data) -> Rows:
     return source.deferred(translated, {**source.schema, **entries.drop(_KEY).schema}).result()
 
 
-def _fences(found: Profile, threshold: float) -> dict[str, float]:
+def _fences(found: Profile, threshold: float) -> tuple[float, float]:
     """The slack keeps a value that lies exactly on a limit, however an engine rounds."""
     if math.isnan(found.mean):
         low, high = found.lower_quartile, found.upper_quartile
@@ -79,7 +80,7 @@ def _fences(found: Profile, threshold: float) -> dict[str, float]:
     else:
         low, high, reach = found.mean, found.mean, threshold * found.deviation
     reach *= 1 + 1e-10
-    return {"low": low - reach - abs(low) * 1e-14, "high": high + reach + abs(high) * 1e-14}
+    return low - reach - abs(low) * 1e-14, high + reach + abs(high) * 1e-14
 
 
 def _numbers_in(lookup: Source, key: str) -> list[str]:
