@@ -43,15 +43,24 @@ class WarehouseDialect(Dialect):
 
 
 def schema_of(empty: Any) -> dict[str, pl.DataType]:
+    _require_distinct(empty.column_names)
     known = to_frame(empty.select([field.name for field in empty.schema if not _is_foreign(field)]))
     return {name: known.schema.get(name, pl.Object()) for name in empty.column_names}
 
 
 def to_frame(rows: Any) -> pl.DataFrame:
     """From an Arrow table or batch."""
+    _require_distinct(rows.column_names)
     for field in filter(_is_foreign, rows.schema):
         raise InvalidData(f"Polars has no type for the column {field.name!r}. Cast it to text.")
     return pl.DataFrame(list(map(_to_series, rows.schema, rows.columns)))
+
+
+def _require_distinct(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise InvalidData(
+            f"The query has two columns named {max(names, key=names.count)!r}. Name them with AS."
+        )
 
 
 def _is_foreign(field: Any) -> bool:

@@ -53,17 +53,17 @@ def partition(held: Coded, spans: Spans, routes: Routes, order: Positions) -> No
 
 
 @leaf
-def walk(routes: Routes, lefts: Ints, values: Floats, nodes: Ints) -> None:
-    """Move each row's node from the root to its leaf. `lefts` is 0 at a leaf.
+def walk(routes: Routes, rights: Ints, values: Floats, nodes: Ints) -> None:
+    """Move each row's node from the root to its leaf, which sends every row right, to itself.
 
-    A block of rows steps together, so that their waits for memory overlap.
+    A block of rows steps together and with no branch, so that their waits for memory overlap.
     """
     for start in range(0, len(nodes), 256):
-        part, block, moving = nodes[start : start + 256], values[:, start:], True
-        while moving:
-            moving = False
+        part, block, moved = nodes[start : start + 256], values[:, start:], 1
+        while moved:
+            moved = 0
             for i in range(len(part)):
                 node = np.uint64(part[i])
-                if lefts[node]:
-                    value = block[np.uint64(routes.feature[node]), i]
-                    part[i], moving = lefts[node] + 1 - goes_left(routes, node, value), True
+                value = block[np.uint64(routes.feature[node]), i]
+                part[i] = rights[node] - goes_left(routes, node, value)
+                moved |= part[i] ^ np.int64(node)

@@ -124,7 +124,7 @@ class Tree(Predictor, Exportable):
     @property
     def _rules(self) -> list[str]:
         branches = wording.branches(self._nodes, self.encoding.features, self.gaps)
-        return wording.rules(self._nodes, branches)
+        return wording.rules(self._nodes, list(branches))
 
     @property
     def _importances(self) -> Floats:
@@ -177,11 +177,12 @@ class Tree(Predictor, Exportable):
     def _leaves(self, encoding: Encoding, used: list[int], values: pl.DataFrame) -> Ints:
         nodes, columns = self._nodes, encoding.arrays(values)
         routes = nodes.splits.routes()._replace(feature=np.searchsorted(used, nodes.splits.feature))
-        lefts, leaves = np.where(nodes.is_leaf, 0, nodes.left), np.zeros(values.height, np.int64)
+        rights = np.where(nodes.is_leaf, np.arange(len(nodes)), nodes.left + 1)
+        leaves = np.zeros(values.height, np.int64)
 
         def walk(start: int, stop: int) -> None:
             block = np.stack([column[start:stop] for column in columns])
-            kernels.tree_walk.walk(routes, lefts, block, leaves[start:stop])
+            kernels.tree_walk.walk(routes, rights, block, leaves[start:stop])
 
         kernels.threads.map_blocks(walk, values.height, _BLOCK_VALUES // max(len(used), 10))
         return leaves

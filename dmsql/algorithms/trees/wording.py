@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
+
+import numpy as np
 
 from dmsql.algorithms.trees.nodes import Nodes
 from dmsql.engines.source import listing
@@ -84,17 +87,31 @@ def branches(nodes: Nodes, features: Sequence[Feature], gaps: Sequence[int]) -> 
             yield Condition(feature, right, never=codes)
 
 
-def rules(nodes: Nodes, conditions: Iterator[Condition]) -> list[str]:
+def rules(nodes: Nodes, conditions: Sequence[Condition]) -> list[str]:
     """For each leaf, all the conditions on its path, with one for each feature."""
-    # For each node that is a leaf so far: by feature, the condition and its text.
-    paths: dict[int, tuple[dict[str, Condition], dict[str, str]]] = {0: ({}, {})}
-    for child, condition in enumerate(conditions, 1):
-        if child % 2:
-            merged, texts = paths.pop(nodes.parent[child])
-        if (name := condition.feature.name) in merged:
-            condition &= merged[name]
-        paths[child] = merged | {name: condition}, texts | {name: condition.text()}
-    return [" and ".join(texts.values()) or ROOT for _, texts in paths.values()]
+    lefts = np.where(nodes.is_leaf, 0, nodes.left).tolist()
+    found = [ROOT] * len(nodes)
+    merged: dict[str, Condition] = {}  # By feature, on the path to the node in hand.
+    texts: dict[str, str] = {}
+    # Depth first. After a subtree comes what its feature's condition and text were before it.
+    pending: list[int | tuple[str, Condition | None, str]] = [2, 1][: len(nodes) - 1]
+    while pending:
+        step = pending.pop()
+        if isinstance(step, int):
+            condition = conditions[step - 1]
+            before = merged.get(name := condition.feature.name)
+            pending.append((name, before, texts.get(name, "")))
+            merged[name] = condition = condition & before if before else condition
+            texts[name] = condition.text()
+            if lefts[step]:
+                pending += [lefts[step] + 1, lefts[step]]
+            else:
+                found[step] = " and ".join(texts.values())
+        elif step[1]:
+            name, merged[name], texts[name] = step
+        else:
+            del merged[step[0]], texts[step[0]]
+    return list(compress(found, nodes.is_leaf))
 
 
 def outline(nodes: Nodes, lines: Sequence[str]) -> Iterator[str]:
