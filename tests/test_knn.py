@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import dmsql
+from dmsql.algorithms.knn import in_engine
 from tests.conftest import collect, store
 from tests.knn_oracle import METRICS, Oracle, table
 
@@ -69,7 +70,8 @@ def fitted(metric, case):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("case", CASES)
-def test_the_query_agrees_with_the_kernel(metric, case):
+def test_the_query_agrees_with_the_kernel(monkeypatch, metric, case):
+    monkeypatch.setattr(in_engine, "_VOTERS_A_SEAT", 40 if case == "random" else 1)
     model, new, request = fitted(metric, case)
     with duckdb.connect() as con:
         store(con, new=new)
@@ -78,10 +80,18 @@ def test_the_query_agrees_with_the_kernel(metric, case):
 
 
 @pytest.mark.parametrize(("metric", "case"), list(zip(METRICS, CASES * 3, strict=True)))
-def test_every_metric_on_every_engine(engine, metric, case):
+def test_every_metric_on_every_engine(monkeypatch, engine, metric, case):
+    monkeypatch.setattr(in_engine, "_VOTERS_A_SEAT", 1)  # So that the search has cells to skip.
     model, new, request = fitted(metric, case)
     found = model.predict(engine(new), **request).pl().sort("index")
     assert_frame_equal(found, model.predict(new, **request), rel_tol=1e-9)
+
+
+def test_the_query_counts_a_rare_pair_of_identical_rows_twice(con):
+    x = [0.0, 0.0, 0.0, 0.0, *range(1, 5000)]
+    model = pl.DataFrame({"x": x, "y": [6, 6, 6, 2, *x[4:]]}).dm.knn_regressor(["x"], "y", k=1)
+    store(con, new=pl.DataFrame({"x": [0.0]}))
+    assert con.sql(model.predict(dmsql.table("new", con)).sql).fetchall() == [(0, 5)]
 
 
 def test_every_source_and_budget_gives_the_same_model(source):

@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from dmsql import syntax
+from dmsql.queries.trees import below, cascade
 from dmsql.syntax import ROWS, Columns, Node, column, fill
 
-VOTERS = "__dm_voters"  # The values, size, outcome, perhaps a lot, and a bucket from 0 to most - 1.
+# The values, size, outcome and perhaps a lot; then the voter's cell, and its place there from 0.
+VOTERS = "__dm_voters"
 NEAR = "__dm_near"
 
 _RADIANS = math.pi / 180
@@ -23,32 +25,44 @@ class Search:
     coordinates: Sequence[Node]  # From the values.
     most: int  # The largest k.
     tolerance: float
+    # A k-d tree, level by level: the coordinate and threshold of each split. Its leaves are cells.
+    splits: Sequence[tuple[int, float]]
 
     @property
     def keys(self) -> list[Node]:
         return [column(name) for name in self.is_text]
 
+    @property
+    def axes(self) -> list[str]:
+        """The columns of a placed point."""
+        width = 3 if self.metric == "haversine" else len(self.coordinates)
+        return [f"c{position}" for position in range(width)]
+
 
 def steps(search: Search, values: Columns, carried: Sequence[str]) -> dict[str, Node]:
     """Named steps that end in NEAR: the values, then a voter's `distance` and carried columns.
 
-    Sorting every pair would be slow. Instead, the voters are dealt into k buckets. The nearest of
-    each bucket are k voters, so the k nearest of all lie within the farthest of those.
+    Sorting every pair would be slow. Instead, the voters of a row's own cell are dealt into k
+    buckets. The nearest of each bucket are k voters, so the k nearest of all lie within the
+    farthest of those. Only the cells within that radius are searched.
     """
     keys, names = search.keys, list(search.is_text)
-    asked, distance = syntax.columns(names, "q"), _distance(search)
+    asked = syntax.columns(names, "q")
+    distance = _distance(search, [column(axis, "v") for axis in search.axes])
     return {
         "__dm_asked": fill(f"SELECT DISTINCT :values FROM {ROWS}", values=values),
-        **_placed(search, VOTERS, "__dm_v", [*names, *carried, "bucket"]),
+        **_placed(search, VOTERS, "__dm_v", [*names, *carried, "cell", "place"]),
         **_placed(search, "__dm_asked", "__dm_q", names),
         "__dm_buckets": fill(
             """SELECT :asked, min(coalesce(:distance, :infinity)) AS nearest
-            FROM __dm_q AS q CROSS JOIN __dm_v AS v
-            GROUP BY :keys, v.bucket""",
+            FROM __dm_q AS q JOIN __dm_v AS v ON v.cell = :own_cell
+            GROUP BY :keys, v.place % :most""",
             asked=asked,
             keys=list(asked.values()),
             distance=distance,
             infinity=math.inf,
+            own_cell=_own_cell(search),
+            most=search.most,
         ),
         "__dm_radii": fill(
             "SELECT :keys, max(nearest) * :beyond AS radius FROM __dm_buckets GROUP BY :keys",
@@ -56,9 +70,10 @@ def steps(search: Search, values: Columns, carried: Sequence[str]) -> dict[str, 
             beyond=1 + search.tolerance,
         ),
         **_placed(search, "__dm_radii", "__dm_r", [*names, "radius"]),
+        **_within_reach(search),
         NEAR: fill(
             """SELECT :columns, :distance AS distance
-            FROM __dm_r AS q CROSS JOIN __dm_v AS v
+            FROM __dm_reach AS q JOIN __dm_v AS v ON v.cell = q.cell
             WHERE :distance <= q.radius""",
             columns={**asked, **syntax.columns(carried, "v")},
             distance=distance,
@@ -74,6 +89,38 @@ def same_values(search: Search, values: Columns, prefix: str) -> Node:
         a, b = (fill(key, x=x, infinity=math.inf) for x in (value, column(prefix + name)))
         matches.append(fill(":a = :b", a=a, b=b))
     return syntax.all_of(matches)
+
+
+def _own_cell(search: Search) -> Node:
+    def goes(node: int, left: bool) -> Node:
+        axis, threshold = search.splits[node]
+        return below(column(search.axes[axis], "q"), threshold, left=left, gaps=False)
+
+    inner = len(search.splits)
+    lefts = {node: 2 * node + 1 for node in range(inner)}
+    return cascade(lefts, goes, {inner + cell: cell for cell in range(inner + 1)})
+
+
+def _within_reach(search: Search) -> dict[str, Node]:
+    """Steps that pair each point with the cells whose box lies within its radius.
+
+    No voter is nearer than the box's nearest corner or side, even after rounding.
+    """
+    ends = {
+        f"{end}_{axis}": fill(f"{end}(:x)", x=column(axis))
+        for axis in search.axes
+        for end in ("min", "max")
+    }
+    nearest = [fill(f"least(greatest(q.{axis}, min_{axis}), max_{axis})") for axis in search.axes]
+    reached = fill(":gap <= q.radius", gap=_distance(search, nearest)) if search.splits else True
+    return {
+        "__dm_boxes": fill("SELECT cell, :ends FROM __dm_v GROUP BY cell", ends=ends),
+        # DISTINCT keeps an engine from joining the voters first.
+        "__dm_reach": fill(
+            "SELECT DISTINCT q.*, cell FROM __dm_r AS q CROSS JOIN __dm_boxes WHERE :reached",
+            reached=reached,
+        ),
+    }
 
 
 def _placed(search: Search, table: str, result: str, kept: Sequence[str]) -> dict[str, Node]:
@@ -100,10 +147,10 @@ def _placed(search: Search, table: str, result: str, kept: Sequence[str]) -> dic
     return placed
 
 
-def _distance(search: Search) -> Node:
-    """Between the points of q and v, as `kernels.distances.measure` has it. NULL if undefined."""
-    width = 3 if search.metric == "haversine" else len(search.coordinates)
-    pairs = [{"a": column(f"c{n}", "q"), "b": column(f"c{n}", "v")} for n in range(width)]
+def _distance(search: Search, point: Sequence[Node]) -> Node:
+    """From the point of q, as `kernels.distances.measure` has it. NULL if undefined."""
+    width = len(point)
+    pairs = [{"a": column(axis, "q"), "b": b} for axis, b in zip(search.axes, point, strict=True)]
 
     def each(term: str) -> list[Node]:
         return [fill(term, **pair) for pair in pairs]
@@ -133,9 +180,9 @@ def _distance(search: Search) -> Node:
             compared = count("(:a - :b) IS NOT NULL")
             return fill(":sum / nullif(:compared, 0)", sum=syntax.total(terms), compared=compared)
         case "taxonomy":
-            below = "CASE WHEN :a <> :b THEN :share ELSE 0 END"
+            share = "CASE WHEN :a <> :b THEN :share ELSE 0 END"
             return largest(
-                [fill(below, **p, share=(width - n) / width) for n, p in enumerate(pairs)]
+                [fill(share, **p, share=(width - n) / width) for n, p in enumerate(pairs)]
             )
     squares = syntax.total(each("(:a - :b) * (:a - :b)"))
     straight = {

@@ -23,6 +23,7 @@ from dmsql.syntax import column, fill
 
 _FULL = 0.9  # The part of the budget to aim for.
 _STEPS_AHEAD = 50  # A margin of more steps than this would fetch rows that never move.
+_NEXT_TO_NONE = 0.01  # Of the rows that fit.
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,9 @@ class EngineRows:
         step, first = _drift(before, after), not self._reach
         self._reach = max(self._reach, _STEPS_AHEAD * step)
         affordable = self._sample().margin(before, self._share)
-        margin = min(affordable, self._reach)
+        # Where next to no row can move, as between separate clusters, the steps soon end.
+        empty = self._sample().margin(before, _NEXT_TO_NONE * self._share)
+        margin = min(affordable, self._reach, empty if empty > 4 * step else np.inf)
         if margin < step:
             return None
         # Centroids that are still moving tend to keep their course, so a margin around a point
