@@ -121,10 +121,14 @@ def _blobs(rng, first, count):
     return pl.DataFrame(points, FEATURES, orient="row")
 
 
-def _mllib(frame):
+def _on_spark(given):
+    return dmsql.kmeans(given[0], FEATURES, k=8)
+
+
+def _mllib(given):
     from pyspark.ml import clustering, feature
 
-    vectors = feature.VectorAssembler(inputCols=FEATURES, outputCol="raw").transform(frame)
+    vectors = feature.VectorAssembler(inputCols=FEATURES, outputCol="raw").transform(given[1])
     scaled = feature.StandardScaler(inputCol="raw", outputCol="features").fit(vectors)
     return clustering.KMeans(k=8, seed=0).fit(scaled.transform(vectors)).summary.trainingCost
 
@@ -143,9 +147,9 @@ LARGE = [
     _parquet_job(50),
     Job(
         "k-means on Spark, 4M x 10, k=8, a budget of 64 MB",
-        lambda: large.on_spark(large.parquet(4_000_000, _blobs), "64MB"),
-        {"spark": lambda given: dmsql.kmeans(given[0], FEATURES, k=8)},
-        {"MLlib": lambda given: _mllib(given[1])},
+        lambda: large.on_spark(large.parquet(4_000_000, _blobs), "64MB", _on_spark, _mllib),
+        {"spark": _on_spark},
+        {"MLlib": _mllib},
         lambda ours, theirs: ours.wss <= 1.005 * theirs,
         speedup=2,
     ),

@@ -31,9 +31,12 @@ def on_duckdb(folder):
     return dmsql.table(folder / "*.parquet", con, memory="256MB")
 
 
-def on_spark(folder, memory):
-    """The rows as dmsql's table, and as Spark's frame."""
+def on_spark(folder, memory, *contenders):
+    """The rows as dmsql's table, and as Spark's frame. Each contender runs once, to warm Java."""
     session = spark_session(f"local[{os.cpu_count()}]", folder / "_warehouse")
     frame = session.read.parquet(str(folder))
     frame.createOrReplaceTempView("t")
-    return dmsql.table("t", session, memory=memory), frame
+    given = dmsql.table("t", session, memory=memory), frame
+    for contender in contenders:
+        contender(given)
+    return given

@@ -222,10 +222,14 @@ def shallow(table):
     return dmsql.decision_tree(table, WIDE, "y", max_depth=6, complexity=0)
 
 
-def mllib(frame):
+def shallow_on_spark(given):
+    return shallow(given[0])
+
+
+def mllib(given):
     from pyspark.ml import classification, feature
 
-    vectors = feature.VectorAssembler(inputCols=WIDE, outputCol="features").transform(frame)
+    vectors = feature.VectorAssembler(inputCols=WIDE, outputCol="features").transform(given[1])
     tree = classification.DecisionTreeClassifier(labelCol="y", maxDepth=6, impurity="entropy")
     return tree.fit(vectors)
 
@@ -242,9 +246,9 @@ LARGE = [
     ),
     Job(
         "tree on Spark, 2M x 10, depth 6, a budget of 40 MB",
-        lambda: large.on_spark(large.parquet(2_000_000, part), "40MB"),
-        {"spark": lambda given: shallow(given[0])},
-        {"MLlib": lambda given: mllib(given[1])},
+        lambda: large.on_spark(large.parquet(2_000_000, part), "40MB", shallow_on_spark, mllib),
+        {"spark": shallow_on_spark},
+        {"MLlib": mllib},
         lambda ours, theirs: (
             ours.importances["feature"][0] == WIDE[theirs.featureImportances.toArray().argmax()]
         ),

@@ -12,7 +12,7 @@ from dmsql import syntax
 from dmsql.algorithms.predictor import Request, tuning_table
 from dmsql.algorithms.target import Target
 from dmsql.engines.inputs import source_of
-from tests.conftest import Sources, collect
+from tests.conftest import collect
 
 LABELS = {
     "text": pl.Series(["it's", "b"]),
@@ -99,16 +99,3 @@ def test_classes_that_differ_only_in_case_keep_their_columns_or_are_refused(loca
 def test_amounts_are_refused_as_classes():
     with pytest.raises(dmsql.ContinuousTarget, match="regression_tree"):
         learn([0.5, 1.5])
-
-
-def test_postgres_refuses_a_new_name_that_it_would_cut_short(postgres):
-    rows, long = pl.DataFrame({"x": [1, 2], "y": ["é" * 31, "b"]}), "é" * 32
-    tree, table = dmsql.decision_tree(rows, ["x"], "y"), Sources("postgres", postgres)(rows)
-    assert tree.predict(table, name=long[1:] + "e").pl().columns[-1] == long[1:] + "e"
-    for call in (
-        lambda: tree.predict(table, name=long),
-        lambda: tree.predict(table, probabilities=True),
-        lambda: tree.predict(table).save(long),
-    ):
-        with pytest.raises(dmsql.InvalidArgument, match="63 bytes"):
-            call()

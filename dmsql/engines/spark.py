@@ -75,8 +75,6 @@ class SparkDialect(WarehouseDialect):
             case exp.Floor() if not _is_cast_to_bigint(node):
                 x = f"double({self.text(node.this)})"
                 return verbatim(f"IF(abs({x}) < 4e15, double(floor({x})), {x})")
-            case exp.ArrayAgg(this=exp.Distinct()):  # One shuffle, where DISTINCT takes two.
-                return verbatim(f"collect_set({self.text(node.this.expressions[0])})")
             case exp.Select():
                 self._zip_unnests(node)
         return super().rewrite(node)

@@ -19,7 +19,7 @@ _FUNCTIONS = (
     *(exp.Sin, exp.Cos, exp.Asin, exp.Radians, exp.MD5, exp.Substring, exp.Length),
     *(exp.Count, exp.Sum, exp.Avg, exp.Min, exp.Max, exp.StddevSamp, exp.VariancePop),
     *(exp.PercentileCont, exp.RowNumber, exp.Rank, exp.DenseRank, exp.Lag, exp.Lead),
-    *(exp.Array, exp.ArrayAgg, exp.ArrayPosition, exp.ArraySize, exp.Explode, exp.Rand),
+    *(exp.Array, exp.ArrayPosition, exp.ArraySize, exp.Explode, exp.Rand),
     *(exp.ArrayAppend, exp.ArrayContains),
 )
 _DUCKDB_ONLY = (exp.Lambda, exp.Bracket, exp.TryCast)

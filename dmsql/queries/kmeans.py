@@ -65,18 +65,22 @@ def boundary(
     kept: Columns, point: Sequence[Node], centroids: Floats, margin: float, limit: int
 ) -> Node:
     """The rows whose second centroid is at most `margin` farther than their first."""
-    others = [
-        syntax.case([(c, np.inf)], distance, of=column(LABEL))
-        for c, distance in enumerate(_distances(centroids))
-    ]
-    return _over(
-        _assigned(point, centroids, np.ones(len(centroids))),
-        "SELECT :kept WHERE sqrt(:second) * :caution - sqrt(:nearest) <= :margin LIMIT :limit",
-        kept=kept,
-        second=_least(others),
-        caution=1 - 1e-6,  # More than any handicap.
-        nearest=column(NEAREST),
+    reach = fill(
+        "__dm_once((sqrt(:nearest) + :margin) * :caution)",
+        nearest=_least(_distances(centroids)),
         margin=margin,
+        caution=1 + 1e-6,  # More than any handicap.
+    )
+    within = [
+        fill("CAST(:distance <= __dm_reach * __dm_reach AS INTEGER)", distance=distance)
+        for distance in _distances(centroids)
+    ]
+    rows = _adding(_measured(point, centroids, np.ones(len(centroids))), {"__dm_reach": reach})
+    return _over(
+        rows,
+        "SELECT :kept WHERE :within > 1 LIMIT :limit",
+        kept=kept,
+        within=syntax.total(within),
         limit=limit,
     )
 
@@ -91,20 +95,26 @@ def first(point: Sequence[Node]) -> Node:
 
 
 def _assigned(point: Sequence[Node], centroids: Floats, handicaps: Floats) -> Node:
-    """Every row with `NEAREST` and `LABEL`. In steps, so that nothing is computed twice."""
-    coordinates, distances = _coordinates(point), _distances(centroids)
-    nearest = column(NEAREST)
-    label = syntax.case([(distance, c) for c, distance in enumerate(distances)], of=nearest)
-    steps = [
-        zip(coordinates, point, strict=True),
-        zip(distances, squared_distances(coordinates, centroids, handicaps), strict=True),
-        [(nearest, _least(distances))],
-        [(column(LABEL), fill("__dm_once(:label)", label=label))],
-    ]
-    rows = fill(f"SELECT * FROM {ROWS}")
-    for step in steps:
-        rows = _over(rows, "SELECT *, :added", added={name.name: value for name, value in step})
+    """Every row with `NEAREST` and `LABEL`."""
+    distances = _distances(centroids)
+    label = syntax.case([(distance, c) for c, distance in enumerate(distances)], of=column(NEAREST))
+    rows = _adding(_measured(point, centroids, handicaps), {NEAREST: _least(distances)})
+    return _adding(rows, {LABEL: fill("__dm_once(:label)", label=label)})
+
+
+def _measured(point: Sequence[Node], centroids: Floats, handicaps: Floats) -> Node:
+    """Every row with its coordinates and distances. In steps, so that nothing is computed twice."""
+    rows, coordinates = fill(f"SELECT * FROM {ROWS}"), _coordinates(point)
+    for names, values in [
+        (coordinates, point),
+        (_distances(centroids), squared_distances(coordinates, centroids, handicaps)),
+    ]:
+        rows = _adding(rows, {name.name: x for name, x in zip(names, values, strict=True)})
     return rows
+
+
+def _adding(rows: Node, added: Columns) -> Node:
+    return _over(rows, "SELECT *, :added", added=added)
 
 
 def _over(rows: Node, template: str, **parts: object) -> Node:

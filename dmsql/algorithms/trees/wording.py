@@ -94,23 +94,25 @@ def rules(nodes: Nodes, conditions: Sequence[Condition]) -> list[str]:
     merged: dict[str, Condition] = {}  # By feature, on the path to the node in hand.
     texts: dict[str, str] = {}
     # Depth first. After a subtree comes what its feature's condition and text were before it.
-    pending: list[int | tuple[str, Condition | None, str]] = [2, 1][: len(nodes) - 1]
+    pending: list[int | tuple[str, Condition | None, str]] = [2, 1] if lefts[0] else []
     while pending:
         step = pending.pop()
-        if isinstance(step, int):
-            condition = conditions[step - 1]
-            before = merged.get(name := condition.feature.name)
-            pending.append((name, before, texts.get(name, "")))
-            merged[name] = condition = condition & before if before else condition
-            texts[name] = condition.text()
-            if lefts[step]:
-                pending += [lefts[step] + 1, lefts[step]]
+        if isinstance(step, tuple):
+            name, before, text = step
+            if before:
+                merged[name], texts[name] = before, text
             else:
-                found[step] = " and ".join(texts.values())
-        elif step[1]:
-            name, merged[name], texts[name] = step
+                del merged[name], texts[name]
+            continue
+        condition = conditions[step - 1]
+        before = merged.get(name := condition.feature.name)
+        pending.append((name, before, texts.get(name, "")))
+        merged[name] = condition & before if before else condition
+        texts[name] = merged[name].text()
+        if lefts[step]:
+            pending += [lefts[step] + 1, lefts[step]]
         else:
-            del merged[step[0]], texts[step[0]]
+            found[step] = " and ".join(texts.values())
     return list(compress(found, nodes.is_leaf))
 
 
