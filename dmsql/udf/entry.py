@@ -117,7 +117,10 @@ class Entry:
                 SELECT *, row_number() OVER () AS {ROW} FROM __dm_given_{table}),
             __dm_{table}_lists AS (
                 SELECT struct_pack(UNPACK(COLUMNS(*))) AS __dm_{table}_packed
-                FROM (SELECT list(COLUMNS({wanted})) FROM __dm_{table}_rows))"""
+                FROM (
+                    SELECT list(COLUMNS({wanted}))
+                    FROM (SELECT * REPLACE (CAST({ROW} AS UINTEGER) AS {ROW})
+                        FROM __dm_{table}_rows)))"""
 
     def _unpacked(self) -> str:
         names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]

@@ -11,6 +11,7 @@ import polars as pl
 from dmsql import kernels, syntax
 from dmsql.algorithms.kmeans.held_rows import BLOCK, HeldRows, Members
 from dmsql.algorithms.kmeans.lloyd import Floats, Tally, in_order
+from dmsql.engines.inputs import source_of
 from dmsql.engines.source import Source
 from dmsql.features import Training
 from dmsql.queries import samples as queries
@@ -116,13 +117,15 @@ def draw(
     Copies of a row share a key, so they are drawn together or not at all. Where that shows, the
     draw is repeated `by_copies`, which gives a common row its due but has to group the table.
     """
+    if held := training.rows.held:  # Streamed, so that the keys' terms never fill whole columns.
+        rows = source_of(rows.collect().lazy())
     keyed = rows.select({**syntax.columns(names), KEY: _key(training, seed), CHANCE: chance})
     if not by_copies:
         lucky = keyed.filter(fill(":key < :chance", key=column(KEY), chance=column(CHANCE)))
         measures = {COPIES: fill("count(*)"), CHANCE: fill("min(:p)", p=column(CHANCE))}
         drawn = _certain_at_most(lucky.aggregate(measures, names, BLOCK))
     if by_copies or _lumpy(drawn, training.count):
-        if training.rows.held:  # Grouping by the key alone rules out most rows far sooner.
+        if held:  # Grouping by the key alone rules out most rows far sooner.
             hopeful = pl.col(KEY) < pl.len().over(KEY) * pl.col(CHANCE)
             keyed = keyed.replaced_by(keyed.collect().filter(hopeful))
         drawn = _certain_at_most(keyed.query(queries.by_copies(names, BLOCK)).collect())
