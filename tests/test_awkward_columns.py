@@ -3,13 +3,15 @@
 import datetime
 from zoneinfo import ZoneInfo
 
+import adbc_driver_postgresql.dbapi
 import duckdb
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import dmsql
-from tests.conftest import collect, store
+from dmsql.engines.cells import MARKS
+from tests.conftest import Sources, collect, store
 from tests.test_engines import run
 
 SPELLINGS = pl.DataFrame(
@@ -61,8 +63,16 @@ def answers(rows):
 
 
 def test_text_compares_by_its_bytes_past_the_budget(engine):
-    for how in [engine.kind]:
-        rows = dmsql.query(ignoring_case(engine, how), engine.connection, memory=0)
+    rows = dmsql.query(ignoring_case(engine, engine.kind), engine.connection, memory=0)
+    for found, expected in zip(answers(rows), answers(SPELLINGS), strict=True):
+        assert_frame_equal(found, expected)
+
+
+@pytest.mark.xfail(reason="citext arrives as bytes, not yet as text.", strict=False)
+def test_citext_compares_by_its_bytes(postgres, postgres_uri):
+    sql = ignoring_case(Sources("postgres", postgres), "citext")
+    with adbc_driver_postgresql.dbapi.connect(postgres_uri) as con:  # Which then knows the type.
+        rows = dmsql.query(sql, con, memory=0)
         for found, expected in zip(answers(rows), answers(SPELLINGS), strict=True):
             assert_frame_equal(found, expected)
 
@@ -179,3 +189,8 @@ def test_table_macros_keep_the_order_of_many_rows(bare):
     store(bare, model=dmsql.scaler(bare.table("t"), "x").to_frame())
     for call in ["normalize('t', 'x')", "remove_outliers('t', 'x')", "transform('t', 'model')"]:
         assert bare.sql(f"FROM dm_{call}").pl()["n"].is_sorted()
+
+
+def test_sql_knows_the_readers_marks_for_gaps(bare):
+    store(bare, marks=pl.DataFrame({"mark": MARKS}))
+    assert bare.sql("FROM marks WHERE __dm_is_word(mark)").fetchall() == []

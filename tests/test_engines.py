@@ -311,3 +311,37 @@ def test_passes_see_one_state_while_another_session_writes(
     with adbc_driver_postgresql.dbapi.connect(postgres_uri, autocommit=True) as writer:
         monkeypatch.setattr(Postgres, "fetch", fetch_then_write)
         assert call(rows) == expected
+
+
+@pytest.mark.parametrize("memory", [None, "1MB", 0])
+def test_a_table_gives_the_same_rows_fetched_saved_and_as_sql(memory):
+    """Fetching derives them in Polars, a batch at a time, and the other two in DuckDB."""
+    con = duckdb.connect()
+    con.sql("CREATE TABLE t AS SELECT n, n % 3 AS y, tan(n) AS x FROM range(25000) AS r(n)")
+    frame, lookup = con.table("t").pl(), pl.DataFrame({"y": [0, 1, 2], "rank": [5, 6, 7]})
+    tree = frame.head(99).dm.decision_tree("x", "y", complexity=0, max_depth=3)
+    for call in [
+        lambda rows: dmsql.split(rows, stratify="y")[1],
+        lambda rows: dmsql.split(dmsql.split(rows, key="n")[0], seed=1)[1],
+        lambda rows: dmsql.remove_outliers(rows, "x"),
+        lambda rows: dmsql.translate(rows, "y", lookup),
+        lambda rows: dmsql.normalize(tree.predict(rows), "x"),
+    ]:
+        result, expected = call(dmsql.table("t", con, memory=memory)), call(frame)
+        assert_frame_equal(result.pl(), expected)
+        assert result.schema == expected.schema
+        assert_frame_equal(con.sql(result.sql).pl(), expected)
+        result.save("saved", overwrite=True)
+        assert_frame_equal(con.table("saved").pl(), expected)
+
+
+def test_rows_that_the_planner_takes_for_few_keep_to_the_budget():
+    rows = source_of(dmsql.query("SELECT unnest(range(200000)) AS n", memory="1MB"))
+    assert rows.at_hand
+    with rows.hold(8) as pinned:
+        assert (pinned.held, pinned.count()) == (False, 200_000)
+
+
+def test_a_column_with_no_name_keeps_its_place():
+    frame = pl.DataFrame({"": [1, 2, 3], "x": [1.0, 2.0, 6.0]})
+    assert [part.columns for part in frame.dm.split()] == [["", "x"]] * 2

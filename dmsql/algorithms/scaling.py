@@ -7,7 +7,6 @@ import polars as pl
 
 from dmsql import arguments, features
 from dmsql.algorithms.transformer import Transformer
-from dmsql.engines.frame_source import FrameSource
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names, Rows, Source
 from dmsql.errors import InvalidData
@@ -40,15 +39,15 @@ class Scaler(Transformer):
         return source.mapped(lambda rows: rows.with_columns(restored), light=True).result()
 
     def _replaced(self, rows: Source) -> Source:
-        if not isinstance(rows, FrameSource):
+        if not (rows.held or rows.origin.kind == "frame"):
             return super()._replaced(rows)
-        types = {rows.column(feature.name): pl.Float64() for feature in self.encoding}
-
-        def scale(values: pl.DataFrame) -> pl.DataFrame:  # In half the time of an expression.
-            scaled = zip(types, self.encoding.matrix(values), values, strict=True)
-            return pl.DataFrame([pl.Series(n, z, nan_to_null=x.has_nulls()) for n, z, x in scaled])
-
-        return rows.computed(self.encoding.read(rows), scale, types, lambda: rows)
+        values = rows.select(self.encoding.read(rows)).collect()
+        matrix = self.encoding.matrix(values)  # In half the time that an expression takes.
+        scaled = [
+            pl.Series(rows.column(feature.name), z, nan_to_null=x.has_nulls())
+            for feature, z, x in zip(self.encoding, matrix, values, strict=True)
+        ]
+        return rows.replaced_by(rows.collect().with_columns(scaled))
 
     def _expression(self, feature: Feature, source: Source | None) -> Node:
         return feature.scaled(feature.read(source))

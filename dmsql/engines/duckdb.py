@@ -79,7 +79,10 @@ class DuckDB(Engine):
             return self._run(sql)
 
     def steadied(self, sql: str, against_writes: bool = False) -> Relation | None:
-        """A copy of the rows if a second reading could give another order, and otherwise None."""
+        """A copy of the rows if a second reading could give another order, and otherwise None.
+
+        With `against_writes`, also if the user could change them meanwhile.
+        """
         if not ((against_writes and self._shared) or _REORDERS.search(self._plan(sql))):
             return None
         with reporting():
@@ -101,9 +104,7 @@ class DuckDB(Engine):
     def describe(self, sql: str) -> dict[str, pl.DataType]:
         relation = self.relation(sql)
         if len(set(map(str.lower, relation.columns))) < len(relation.columns):
-            relation = self.relation(
-                f"SELECT * FROM ({sql})"
-            )  # Which renames the second of a pair.
+            relation = self.relation(f"SELECT * FROM ({sql})")  # Which renames a repeated name.
         kinds = dict(zip(relation.columns, map(str, relation.types), strict=True))
         schema = {name: _PLAIN_TYPES.get(kind, pl.Object()) for name, kind in kinds.items()}
         asked = [

@@ -54,15 +54,15 @@ class FrameSource(Source):
         if not unchanged:  # Unlike select, with_columns gives a constant the length of the frame.
             return self.with_columns(rest).only(list(rest))
         frame = self.collect()
-        found = {name: frame[source].alias(name) for name, source in unchanged.items()}
+        found = {name: frame[source] for name, source in unchanged.items()}
         if rest:
             found |= self.select(rest).collect().to_dict()
-        return self._derive(pl.DataFrame([found[name] for name in columns]))
+        return self._derive(pl.DataFrame({name: found[name] for name in columns}))
 
     def only(self, names: Sequence[str]) -> Source:
         if isinstance(self.frame, pl.LazyFrame):
             return self._derive(self.frame.select(pl.selectors.by_name(names)))
-        frame = pl.DataFrame(list(map(self.frame.get_column, names)))
+        frame = pl.DataFrame({name: self.frame.get_column(name) for name in names})
         return FrameSource(frame, self.origin, self._held, self._is_finite)
 
     def with_columns(self, columns: Columns) -> Source:
@@ -102,7 +102,8 @@ class FrameSource(Source):
         def stream(
             names: list[str] | None, condition: pl.Expr | None, limit: int | None, _: int | None
         ) -> Iterator[pl.DataFrame]:
-            rows = derive().result().head(limit) if limit is not None else derive().result()
+            rows = derive().result()
+            rows = rows if limit is None else rows.head(limit)
             if names:  # With none, as for a count, a selection would have no rows.
                 rows = rows.select(pl.selectors.by_name(names))
             yield from (rows if condition is None else rows.filter(condition)).collect_batches()
@@ -140,7 +141,8 @@ class FrameSource(Source):
     @contextmanager
     def hold(self, row_bytes: int | None = None) -> Iterator[Source]:
         if row_bytes is None or (count := self.count()) * row_bytes <= self.memory:
-            yield FrameSource(self.collect(), self.origin, True, self._is_finite)
+            known = self._is_finite if isinstance(self.frame, pl.DataFrame) else None
+            yield FrameSource(self.collect(), self.origin, held=True, is_finite=known)
         else:
             with self._same_count(count):
                 yield FrameSource(self.frame, self.origin)
@@ -168,16 +170,13 @@ class FrameSource(Source):
         self, inputs: Columns, function: Computation, schema: Schema, query: Callable[[], Source]
     ) -> Source:
         if isinstance(self.frame, pl.DataFrame):
-            return self._derive(self.frame.with_columns(function(self.select(inputs).collect())))
+            return self._derive(self.frame.hstack(function(self.select(inputs).collect())))
         outputs = pl.struct(_named(inputs)).map_batches(
             lambda batch: function(batch.struct.unnest()).to_struct(),
             return_dtype=pl.Struct(schema),
             is_elementwise=True,
         )
-        packed = self.frame.with_columns(outputs.alias(_OUTPUT))
-        replaced = [name for name in schema if name in self.schema]
-        rows = self._derive(packed.drop(pl.selectors.by_name(replaced)).unnest(_OUTPUT))
-        return rows.only(list({**self.schema, **schema})) if replaced else rows
+        return self._derive(self.frame.with_columns(outputs.alias(_OUTPUT)).unnest(_OUTPUT))
 
     def replaced_by(self, frame: pl.DataFrame) -> Source:
         return FrameSource(frame, self.origin)

@@ -77,7 +77,7 @@ def table(
             connected = kept.connected or isinstance(name, Relation)
             return Table(SqlSource(source.engine, source.sql, replace(kept, connected=connected)))
         assert isinstance(source, FrameSource)
-        return Table(FrameSource(source.frame, kept))
+        return Table(FrameSource(source.frame.clone(), kept))  # Safe from changes in place.
     if con is None or files.is_path(name):
         if not isinstance(engine, DuckDB):
             raise InvalidArgument(f"Only DuckDB opens files. Load {str(name)!r} into a table.")

@@ -119,22 +119,17 @@ class SqlSource(Source):
 
     @contextmanager
     def hold(self, row_bytes: int | None = None) -> Iterator[Source]:
-        if row_bytes is not None and self.at_hand:  # Trying takes one query, and counting five.
-            most = self.memory // row_bytes
-            frame = self.engine.fetch(f"SELECT * FROM ({self.sql}) LIMIT {min(most + 1, 2**61)}")
-            if frame.height <= most:
-                yield frame_source.FrameSource(frame, self.origin, held=True)
-                return
-            del frame
-        if row_bytes is not None:
+        frame = self._if_few(row_bytes) if row_bytes is not None else self.collect()
+        if frame is None:
             with self.engine.snapshot() as steady:
                 pinned = SqlSource(self.engine, self.sql, self.origin)
                 pinned._count = count = self.count()
-                if count * row_bytes > self.memory:
+                if count * (row_bytes or 0) > self.memory:
                     with nullcontext() if steady else self._same_count(count):
                         yield pinned
                     return
-        yield frame_source.FrameSource(self.collect(), self.origin, held=True)
+            frame = self.collect()
+        yield frame_source.FrameSource(frame, self.origin, held=True)
 
     @contextmanager
     def snapshot(self) -> Iterator[Source]:
@@ -169,7 +164,8 @@ class SqlSource(Source):
             values = SqlSource(DuckDB.over(relation), BASE, self.origin).select(inputs)
             blocks = values.batches(self._batch_rows(len(inputs)))
             outputs = pl.concat([pl.DataFrame(schema=schema), *map(function, blocks)])
-            return SqlSource(DuckDB.over(engine.beside(relation, outputs)), BASE, self.origin)
+            joined = DuckDB.over(engine.beside(relation, outputs), lambda: query().standalone())
+            return SqlSource(joined, BASE, self.origin)
 
         return _Mapped(self, derive, query)
 
@@ -195,6 +191,14 @@ class SqlSource(Source):
     def save(self, name: str, overwrite: bool) -> None:
         self.engine.save(self.sql, self.engine.dialect.table_names(name)[0], overwrite)
 
+    def _if_few(self, row_bytes: int) -> pl.DataFrame | None:
+        """The rows, if they look few and prove to fit. That takes one query, and counting five."""
+        if not self.at_hand:
+            return None
+        most = min(self.memory // row_bytes, 2**60)
+        frame = self.engine.fetch(f"SELECT * FROM ({self.sql}) LIMIT {most + 1}")
+        return frame if frame.height <= most else None
+
     def _batch_rows(self, width: int) -> int:
         values = min(self.memory // _VALUE_BYTES, _BATCH_VALUES)
         return max(values // width, _SMALLEST_BATCH)
@@ -208,7 +212,10 @@ class SqlSource(Source):
 
 
 class _Mapped(SqlSource):
-    """Rows derived from DuckDB's: by Polars if they are fetched, and else by a query."""
+    """Rows derived from DuckDB's: by Polars if they are fetched, and else by a query.
+
+    `portable` is given where that query joins what Python computed. It is the same in plain SQL.
+    """
 
     def __init__(
         self, parent: SqlSource, derive: Derivation, portable: Callable[[], Source] | None = None
@@ -240,14 +247,17 @@ class _Mapped(SqlSource):
         return pl.concat(batches) if batches else pl.DataFrame(schema=self.schema)
 
     def batches(self, rows: int) -> Iterator[pl.DataFrame]:
+        if self._portable is not None and "_query" in vars(self):  # Computed already.
+            yield from self._query.batches(rows)
+            return
         skipped = 0
         for batch in self._parent.batches(rows):
             yield self._derived(batch, skipped)
             skipped += batch.height
 
+    def standalone(self) -> str:
+        return (self._query if self._portable is None else self._portable()).standalone()
+
     def _derived(self, batch: pl.DataFrame, skipped: int = 0) -> pl.DataFrame:
         origin = replace(self.origin, skipped=skipped)
         return self._derive(frame_source.FrameSource(batch, origin, held=True)).collect()
-
-    def standalone(self) -> str:
-        return (self._query if self._portable is None else self._portable()).standalone()

@@ -114,9 +114,8 @@ class Shuffle:
     def _drawn(self, keyed: Source) -> Source:
         """Add the key's place in the shuffle, which is the same for two rows only if the key is."""
         draw = fill(f"__dm_draw({_NUMBER}, CAST(:seed AS BIGINT))", seed=self.seed)
-        tree = fill(f"SELECT {_STRATUM}, :draw FROM {ROWS}", draw={_DRAW: draw})
-        if isinstance(keyed, FrameSource):  # Past the budget.
-            return keyed.only([_NUMBER, _STRATUM]).query(tree)
+        if isinstance(keyed, FrameSource):  # Past the budget, and Polars has no such hash.
+            keyed = keyed.only([_NUMBER, _STRATUM]).query(fill(f"SELECT * FROM {ROWS}"))
         return keyed.appended({_DRAW: draw})
 
 
