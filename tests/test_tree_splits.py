@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import dmsql
 from dmsql.algorithms.trees import engine_rows, held_rows
+from dmsql.queries import tree_histograms
 from tests.tree_oracle import FEATURES, check_tree, loss, splits, synthetic
 
 KINDS = [("entropy", 2), ("gini", 2), ("entropy", 4), ("gini", 3), ("ssd", 0)]
@@ -137,6 +138,13 @@ def test_bins_that_suit_the_values_badly_give_the_same_tree(monkeypatch, seed):
         for memory in (0, None)
     ]
     assert_same(*trees)
+
+
+def test_a_wide_table_gives_the_same_tree(monkeypatch, engine):
+    monkeypatch.setattr(tree_histograms, "_MOST_UNROLLED", 0)
+    rows = synthetic(9, 2000, 3)
+    expected = fit(rows, FEATURES, "gini", max_depth=2)
+    assert_same(fit(engine(rows, 0), FEATURES, "gini", max_depth=2), expected)
 
 
 def test_a_warehouse_bins_extreme_values_alike(engine):

@@ -4,6 +4,7 @@ The rows have a float64 column for each feature, named by `feature`, and the tar
 """
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from dmsql import syntax
 from dmsql.syntax import ROWS, Columns, Node, column, fill
@@ -11,6 +12,25 @@ from dmsql.syntax import ROWS, Columns, Node, column, fill
 _COUNT = {"rows": "count(*)"}
 _EXTREMES = {"low": "min(x)", "high": "max(x)"}
 _RESIDUALS = {"residuals": "sum(y)", "sizes": "sum(abs(y))", "squares": "sum(y * y)"}
+
+# A number's bins widen away from the middle, which suits any tails. Each step keeps order under
+# rounding, so bins never overlap.
+_BY_RANGE = ":center + sign(:x - :middle) * (:half - :scale / (abs(:x - :middle) + :spread))"
+_BY_CATEGORY = ":center + :x"
+# A formula a feature is a third faster than a join, until it is too long for Java to compile.
+_MOST_UNROLLED = 16
+
+
+class Binning(NamedTuple):
+    """How one feature's values get their keys."""
+
+    position: int
+    gap: float  # The key of its gaps. The others follow.
+    center: float  # Halfway through the key of the middle, or of the first category.
+    half: float  # The bins on each side of the middle; 0 for categories.
+    middle: float
+    spread: float  # Half of those bins lie this near to the middle.
+    scale: float  # half * spread.
 
 
 def feature(position: int) -> str:
@@ -67,83 +87,73 @@ def described() -> Node:
     )
 
 
-def category_key(position: int, gap: int) -> Node:
-    """The key of a value's bin. Gaps have the key `gap`, and the others follow."""
-    return _key(fill(":x + :first", x=column(feature(position)), first=gap + 1.0), gap)
-
-
-def number_key(position: int, gap: int, half: int, middle: float, spread: float) -> Node:
-    """The same, for a bin at the middle and `half` on each side.
-
-    They widen away from the middle, which suits any tails. Each step keeps order under rounding,
-    so bins never overlap.
-    """
-    place = fill(
-        ":center + sign(:x - :middle) * (:half - :scale / (abs(:x - :middle) + :spread))",
-        x=column(feature(position)),
-        center=gap + half + 1.5,
-        middle=middle,
-        half=float(half),
-        scale=half * spread,
-        spread=spread,
-    )
-    return _key(place, gap)
-
-
-def histograms(keys: Mapping[int, Node], size: int, classes: int, *, with_extremes: bool) -> Node:
-    """The sums of each `cell`, given each feature's key, which is below `size`.
+def histograms(bins: Sequence[Binning], size: int, classes: int, *, with_extremes: bool) -> Node:
+    """The sums of each `cell`, given also the `bins` as a table. Their keys are below `size`.
 
     A cell is (node * classes + class) * size + key, or for a regression node * size + key.
     Engines group by one whole number much sooner than by several.
     """
-    cells = _values("(node * :classes + y)" if classes else "node", with_values=with_extremes)
+    group = fill("node * :classes + y" if classes else "node", classes=classes)
     measures = _COUNT | (_EXTREMES if with_extremes else {})
-    return _sums(cells, ["cell"], measures, keys, size, classes)
+    steps = {"__dm_cells": _cells(bins, group, size, with_values=with_extremes)}
+    return _sums(steps, ["cell"], measures if classes else measures | _RESIDUALS)
 
 
-def refined(keys: Mapping[int, Node], size: int, classes: int) -> Node:
-    """Given `parts` (part, cell, low, high, pieces, spans_scales), with cells as for a regression.
+def refined(bins: Sequence[Binning], size: int, classes: int) -> Node:
+    """Given also `parts` (part, cell, low, high, pieces, spans_scales), whose cells have no class.
 
     No pieces means one a value. Where a part spans scales, most of its values may be far smaller
     than the largest, so it is cut evenly by their fourth roots. A logarithm might not keep order.
     """
     x, low, high = (f"sign({x}) * sqrt(sqrt(abs({x})))" for x in ("v.x", "p.low", "p.high"))
-    cells = f"""
+    pieces = fill(f"""
         SELECT p.part, v.x, v.y, CASE WHEN p.pieces = 0 THEN v.x
             WHEN p.spans_scales THEN floor(({x} - {low}) / ({high} - {low}) * p.pieces)
             ELSE floor((v.x - p.low) / (p.high - p.low) * p.pieces) END AS piece
-        FROM ({_values("node", with_values=True)}) AS v
-        JOIN parts AS p ON v.cell = p.cell AND v.x >= p.low AND v.x <= p.high"""
-    by = ["part", "piece", "y"] if classes else ["part", "piece"]
-    return _sums(cells, by, _COUNT | _EXTREMES, keys, size, classes)
+        FROM __dm_values AS v
+        JOIN parts AS p ON v.cell = p.cell AND v.x >= p.low AND v.x <= p.high""")
+    values = _cells(bins, fill("node"), size, with_values=True)
+    steps = {"__dm_values": values, "__dm_cells": pieces}
+    if classes:
+        return _sums(steps, ["part", "piece", "y"], _COUNT | _EXTREMES)
+    return _sums(steps, ["part", "piece"], _COUNT | _EXTREMES | _RESIDUALS)
 
 
-def _key(place: Node, gap: int) -> Node:
-    return fill("CAST(floor(coalesce(:place, :gap)) AS BIGINT)", place=place, gap=float(gap))
-
-
-def _values(group: str, *, with_values: bool) -> str:
-    """A row for each value: its `cell`, `y`, and perhaps the value itself, as `x`."""
-    values = ", unnest(list_value(:values)) AS x" * with_values
-    return f"""SELECT unnest(list_value(:cells)) AS cell{values}, y
-        FROM (SELECT *, CAST({group} AS BIGINT) * :size AS first_cell FROM {ROWS}) AS r"""
-
-
-def _sums(
-    cells: str,
-    by: list[str],
-    measures: dict[str, str],
-    keys: Mapping[int, Node],
-    size: int,
-    classes: int,
-) -> Node:
-    measures = measures if classes else measures | _RESIDUALS
+def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool) -> Node:
+    """A row for each value: its `cell`, `y`, and with `with_values` the value itself, as `x`."""
+    values = [column(feature(each.position)) for each in bins]
+    rows = f"(SELECT *, CAST(:group AS BIGINT) * :size AS first_cell FROM {ROWS}) AS r"
+    if len(bins) <= _MOST_UNROLLED:
+        cells = [
+            _cell(_BY_RANGE if each.half else _BY_CATEGORY, x, each._asdict())
+            for x, each in zip(values, bins, strict=True)
+        ]
+        also = "unnest(list_value(:values)) AS x, " * with_values
+        query = f"SELECT unnest(list_value(:cells)) AS cell, {also}y FROM {rows}"
+        return fill(query, cells=cells, values=values, group=group, size=size)
+    either = f"CASE WHEN :half > 0 THEN {_BY_RANGE} ELSE {_BY_CATEGORY} END"
     return fill(
-        f"SELECT :by, :measures FROM ({cells}) AS cells GROUP BY :by",
+        f"""SELECT :cell AS cell, x, y FROM (
+            SELECT unnest(list_value(:places)) AS place, unnest(list_value(:values)) AS x,
+                y, first_cell
+            FROM {rows}
+        ) AS v JOIN bins AS b ON v.place = b.position""",
+        cell=_cell(either, column("x"), syntax.columns(Binning._fields, "b")),
+        places=[each.position for each in bins],
+        values=values,
+        group=group,
+        size=size,
+    )
+
+
+def _cell(place: str, x: Node, binning: Mapping[str, object]) -> Node:
+    return fill(f"first_cell + CAST(floor(coalesce({place}, :gap)) AS BIGINT)", x=x, **binning)
+
+
+def _sums(steps: Mapping[str, Node], by: list[str], measures: Mapping[str, str]) -> Node:
+    sums = fill(
+        "SELECT :by, :measures FROM __dm_cells GROUP BY :by",
         by=list(map(column, by)),
         measures={name: fill(measure) for name, measure in measures.items()},
-        cells=[fill("first_cell + :key", key=key) for key in keys.values()],
-        values=[column(feature(position)) for position in keys],
-        size=size,
-        classes=classes,
     )
+    return syntax.with_steps(steps, sums)

@@ -33,9 +33,9 @@ _LIKELY = 4  # A bin whose climb is this many times what chance gives seldom hol
 
 def count(rows: Source, layout: Layout, classes: int, *, with_extremes: bool) -> pl.DataFrame:
     """The cells of routed rows, in one pass, which measuring the extremes makes slower."""
-    keys = layout.keys(range(len(layout.categories)))
-    query = queries.histograms(keys, layout.size, classes, with_extremes=with_extremes)
-    found = rows.query(query).collect().drop_nulls("cell")
+    binnings = layout.binnings(range(len(layout.categories)))
+    query = queries.histograms(binnings, layout.size, classes, with_extremes=with_extremes)
+    found = rows.query(query, bins=pl.DataFrame(binnings)).collect().drop_nulls("cell")
     group, key = np.divmod(found.drop_in_place("cell").to_numpy(), layout.size)
     node, y = np.divmod(group, classes or 1)
     cells = found.with_columns(node=node, key=key, y=y)
@@ -114,8 +114,9 @@ class EngineBins:
         rows = self.rows(used, ranges)
         if ranges and not rows.local and most_rows * 8 * (len(used) + 2) <= rows.memory:
             rows = source_of(rows.collect())  # A warehouse sends them sooner than it groups them.
-        query = queries.refined(layout.keys(used), layout.size, self.search.classes)
-        return rows.query(query, parts=wanted).collect()
+        binnings = layout.binnings(used)
+        query = queries.refined(binnings, layout.size, self.search.classes)
+        return rows.query(query, bins=pl.DataFrame(binnings), parts=wanted).collect()
 
     def _read(self, cells: pl.DataFrame, keys: list[str]) -> tuple[Ints, Floats, Floats, Floats]:
         """Each bin's part, extremes and sums, in order. With classes, a bin is several cells."""

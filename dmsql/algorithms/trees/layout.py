@@ -16,7 +16,6 @@ from dmsql.algorithms.trees.search import Search
 from dmsql.engines.source import Source
 from dmsql.features import Profile
 from dmsql.queries import tree_histograms as queries
-from dmsql.syntax import Node
 
 SAMPLE_ROWS = 500
 FEWEST_BINS, MOST_BINS = 32, 1024  # With more, an engine's hash table outgrows the cache.
@@ -72,14 +71,11 @@ class Layout:
     def features(self, keys: Ints) -> Ints:
         return np.searchsorted(self.starts, keys, "right") - 1
 
-    def keys(self, features: Iterable[int]) -> dict[int, Node]:
-        """For each of these features, the expression for the key of its value."""
-        return {
-            j: queries.category_key(j, self.starts[j])
-            if self.categories[j]
-            else queries.number_key(j, self.starts[j], self.half, self.middle[j], self.spread[j])
-            for j in features
-        }
+    def binnings(self, features: Iterable[int]) -> list[queries.Binning]:
+        gap, half = self.starts[:-1], np.where(self.categories, 0, self.half)
+        settings = [gap, gap + half + 1.5, half, self.middle, self.spread, half * self.spread]
+        table = np.column_stack(settings).tolist()
+        return [queries.Binning(position, *table[position]) for position in features]
 
     def bounds(self, keys: Ints) -> tuple[Floats, Floats]:
         """Limits to the values that have each key."""
@@ -92,7 +88,7 @@ class Layout:
         return np.where(is_range, low, value), np.where(is_range, high, value)
 
     def _edge(self, feature: Ints, place: Floats, outwards: float) -> Floats:
-        """The reverse of `queries.number_key`."""
+        """The value at which the queries' formula for a number's key reaches `place`."""
         share = ((place - 0.5) / self.half - 1).clip(-1, 1)
         with np.errstate(divide="ignore", over="ignore"):
             offset = self.spread[feature] * (share / (1 - abs(share)))
