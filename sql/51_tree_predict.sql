@@ -47,7 +47,8 @@ CREATE OR REPLACE MACRO __dm_tree_plan(source, model, probabilities, positive, c
                 'gaps_left': __dm_n.gaps_left
             } AS __dm_split,
             list_transform(__dm_n.categories, lambda __dm_name:
-                CAST(list_position(__dm_f.categories, __dm_name) AS DOUBLE)) AS __dm_members,
+                CAST(1 + list_position(__dm_f.categories, __dm_name) AS DOUBLE))
+                || CASE WHEN __dm_n.gaps_left THEN [1e0] ELSE [] END AS __dm_members,
             CASE WHEN __dm_positive IS NULL THEN __dm_n.prediction ELSE cast_to_type(
                 __dm_labels[__dm_class_at_cutoff(__dm_n.class_counts, __dm_sizes, __dm_positive, coalesce(cutoff, 0.5))],
                 __dm_n.prediction)
@@ -73,25 +74,25 @@ CREATE OR REPLACE MACRO __dm_tree_plan(source, model, probabilities, positive, c
         list(__dm_prediction ORDER BY __dm_nodes.position ASC) AS __dm_predictions,
         list(__dm_share ORDER BY __dm_nodes.position ASC) AS __dm_probability,
         list(__dm_shares ORDER BY __dm_nodes.position ASC) AS __dm_probabilities,
-        (SELECT map(list(lower(__dm_f.feature)), list(coalesce(__dm_f.categories, []))) FROM __dm_inputs AS __dm_f)
-            AS __dm_categories
+        (SELECT map(
+            list(lower(__dm_f.feature)),
+            list(CASE WHEN __dm_f.categories IS NULL THEN [] ELSE list_prepend(NULL, __dm_f.categories) END))
+        FROM __dm_inputs AS __dm_f) AS __dm_categories
     FROM __dm_nodes;
 
--- A feature as a number: a category is its place among those of training, or 0 if it is new.
+-- A feature as a number. `categories` is NULL for another column, empty for a number, and otherwise
+-- a gap and then those of training. A category is its place among them, or 0 if it is new.
 CREATE OR REPLACE MACRO __dm_tree_value(x, name, categories) AS
     CASE
-        WHEN categories IS NULL THEN NULL
-        WHEN len(categories) > 0 THEN CASE WHEN __dm_as_category(x) IS NOT NULL
-            THEN coalesce(list_position(categories, __dm_as_category(x)), 0) END
-        ELSE __dm_scored_number(x, name)
+        WHEN len(categories) = 0 THEN __dm_scored_number(x, name)
+        WHEN len(categories) > 0 THEN coalesce(list_position(categories, __dm_as_category(x)), 0)
     END;
 
 CREATE OR REPLACE MACRO __dm_tree_step(split, members, x) AS
     CASE
         WHEN CASE
-            WHEN x IS NULL THEN split.gaps_left
             WHEN split.threshold IS NULL THEN list_contains(members, x)
-            ELSE x < split.threshold
+            ELSE coalesce(x < split.threshold, split.gaps_left)
         END THEN split.left
         ELSE split.right
     END;

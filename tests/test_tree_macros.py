@@ -121,3 +121,13 @@ def test_a_damaged_tree_is_refused(bare, damage):
         dmsql.load(damaged)
     with pytest.raises(duckdb.Error, match="damaged"):
         bare.sql("FROM dm_tree_predict('new', 'm')").fetchall()
+
+
+def test_columns_of_nothing_but_gaps_score_as_in_python(bare):
+    nothing = pl.Series([None] * 3, dtype=pl.String)
+    train = pl.DataFrame({"x": [1, 2, None], "unknown": nothing, "y": ["a", "b", "b"]})
+    tree = dmsql.decision_tree(train, ["x", "unknown"], "y", complexity=0)
+    rows = pl.DataFrame({"x": nothing, "unknown": ["new", None, "words"]})
+    store(bare, new=rows, m=tree.to_frame())
+    scored = bare.sql("FROM dm_tree_predict('new', 'm')").pl()
+    assert scored["prediction"].to_list() == tree.predict(rows)["prediction"].to_list() == ["b"] * 3

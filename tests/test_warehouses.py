@@ -1,5 +1,6 @@
-"""Names that a warehouse would change in silence."""
+"""The names and types that are peculiar to a warehouse."""
 
+import adbc_driver_postgresql.dbapi
 import polars as pl
 import pytest
 
@@ -23,3 +24,13 @@ def test_postgres_refuses_a_new_name_that_it_would_cut_short(postgres):
 def test_two_columns_of_one_name_are_refused(postgres):
     with pytest.raises(dmsql.InvalidData, match="two columns named 'sum'"):
         dmsql.query("SELECT sum(1), sum(2)", postgres).pl()
+
+
+def test_types_that_arrow_lacks_arrive_as_text_and_numbers(postgres_uri, postgres):
+    with postgres.cursor() as cursor:
+        cursor.execute("CREATE EXTENSION IF NOT EXISTS citext")
+    postgres.commit()
+    values = "CAST('Té' AS citext) AS a, CAST(ARRAY['b', NULL] AS citext[]) AS b, ARRAY[1.5] AS c"
+    with adbc_driver_postgresql.dbapi.connect(postgres_uri) as knowing_the_type:
+        rows = dmsql.query(f"SELECT {values}", knowing_the_type).pl()
+    assert rows.rows() == [("Té", ["b", None], [1.5])]

@@ -67,15 +67,24 @@ def _is_foreign(field: Any) -> bool:
     return "interval" in str(field.type)
 
 
+def _is_opaque(kind: Any, *names: str) -> bool:
+    """Whether this is one of the PostgreSQL types that Arrow carries as bytes or text."""
+    return getattr(kind, "type_name", None) in names
+
+
 def _to_series(field: Any, values: Any) -> pl.Series:
-    if pa.types.is_list(field.type) and "type_name=numeric" in str(field.type):
-        return pl.Series(field.name, values.cast(pa.list_(pa.string()))).cast(pl.List(pl.Float64))
+    if pa.types.is_list(field.type) and _is_opaque(field.type.value_type, "numeric", "citext"):
+        texts = values.cast(pa.list_(field.type.value_type.storage_type))
+        is_text = _is_opaque(field.type.value_type, "citext")
+        return pl.Series(field.name, texts).cast(pl.List(pl.String if is_text else pl.Float64))
     if not isinstance(field.type, pa.BaseExtensionType):
         return pl.Series(field.name, values)
     stored = pl.Series(field.name, values.cast(field.type.storage_type))
     if field.type == pa.uuid():
         return stored.bin.encode("hex").str.replace("(.{8})(.{4})(.{4})(.{4})", "$1-$2-$3-$4-")
-    if getattr(field.type, "type_name", None) != "numeric":
+    if _is_opaque(field.type, "citext"):
+        return stored.cast(pl.String)
+    if not _is_opaque(field.type, "numeric"):
         return stored
     # PostgreSQL's NUMERIC arrives as text, with its precision and scale packed into a modifier.
     precision, scale = divmod(int((field.metadata or {}).get(b"POSTGRESQL:typmod", -1)) - 4, 2**16)

@@ -1,4 +1,4 @@
-"""Histograms of rows held in memory: the twin of `queries/trees.py`.
+"""Histograms of rows held in memory: the twin of `queries/tree_histograms.py`.
 
 Each value is coded once by its rank in a sample, and a node's bins are runs of these codes.
 Only the few bins that could hide the best split are ever sorted.

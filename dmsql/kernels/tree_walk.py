@@ -43,9 +43,8 @@ def partition(held: Coded, spans: Spans, routes: Routes, order: Positions) -> No
         left, right = 0, len(codes) - 1
         for i in range(len(codes)):
             value = highs[codes[i]] if codes[i] else np.nan
-            if (lows[codes[i]] < threshold) != (
-                highs[codes[i]] < threshold
-            ):  # The code does not settle it.
+            unsettled = (lows[codes[i]] < threshold) != (highs[codes[i]] < threshold)
+            if unsettled:
                 value = held.values[feature, held.rows[start + i]]
             went = goes_left(routes, node, value)
             origins[np.uint64(left)] = origins[np.uint64(right)] = i  # One is overwritten later.
