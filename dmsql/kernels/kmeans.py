@@ -87,6 +87,8 @@ def _copy_run(
         chosen[i] = first + i
     for j in range(len(tile)):
         run, shift = columns[j][first:], origin[j]
+        for ahead in range(LANES, 2 * LANES, 8):  # The processor follows only so many columns.
+            lanes.prefetch(run, ahead)
         for i in range(rows):
             tile[j, i] = run[i] - shift
 
