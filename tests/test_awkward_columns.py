@@ -68,7 +68,6 @@ def test_text_compares_by_its_bytes_past_the_budget(engine):
         assert_frame_equal(found, expected)
 
 
-@pytest.mark.xfail(reason="citext arrives as bytes, not yet as text.", strict=False)
 def test_citext_compares_by_its_bytes(postgres, postgres_uri):
     sql = ignoring_case(Sources("postgres", postgres), "citext")
     with adbc_driver_postgresql.dbapi.connect(postgres_uri) as con:  # Which then knows the type.

@@ -79,13 +79,15 @@ def _checked(source: Source, columns: Names, method: str) -> list[str]:
 
 
 def _fit(source: Source, names: list[str], method: str, caller: str) -> Scaler:
+    # DuckDB finds extremes sooner than it hands over the rows, but not a standard deviation.
+    fetches = source.local and (method == "zscore" or source.at_hand)
     with features.learn(
         source,
         names,
         caller=caller,
         scale=method,
         missing="keep",
-        hold="budget" if source.at_hand else "never",
+        hold="budget" if fetches else "never",
         argument="columns",
     ) as training:
         return Scaler(training.encoding)
