@@ -151,3 +151,20 @@ def test_elbow_from_sql(con, penguins):
 def test_elbow_needs_a_list_of_k(k):
     with pytest.raises(dmsql.InvalidArgument, match="k must"):
         frame([1, 2, 3]).dm.elbow("f0", k=k)
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [pl.Boolean, pl.Float32, pl.Date, pl.Decimal(9, 2), pl.Categorical, pl.Enum(["1", "0"])],
+)
+def test_held_rows_and_the_engine_agree_on_any_type_of_label(dtype):
+    """One cluster is small enough to need its own chance, and lies far from zero."""
+    groups = (np.arange(40_000) < 20).astype(np.int32)
+    x = np.random.default_rng(0).normal(size=len(groups)) + 1e6 * groups
+    labels = pl.Series(groups)
+    labels = labels.cast(pl.String) if dtype in (pl.Categorical, pl.Enum) else labels
+    rows = pl.DataFrame({"x": x, "label": labels.cast(dtype)})
+    held = rows.dm.cluster_quality("x", "label", scale=None)
+    in_engine = dmsql.cluster_quality(dmsql.table(rows, memory=0), "x", "label", scale=None)
+    assert held.row(0) == pytest.approx(in_engine.row(0), rel=1e-9)
+    assert held["wss"].item() == pytest.approx(20 * x[:20].var() + 39_980 * x[20:].var(), rel=1e-9)
