@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import features, kernels, syntax
 from dmsql.algorithms.metrics import amounts, require_rows
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source, listing
 from dmsql.errors import InvalidArgument, TooLarge
@@ -23,9 +23,9 @@ _SHOWN = 1_000  # Classes to fetch for a message.
 class _Counts(NamedTuple):
     """For each distinct probability, rising: the rows and the positive rows at or above it."""
 
-    cutoffs: NDArray[np.float64]
-    calls: NDArray[np.int64]
-    hits: NDArray[np.int64]
+    cutoffs: Floats
+    calls: Ints
+    hits: Ints
 
 
 def cutoff_curve(data: Data, actual: str, probability: str, *, positive: object) -> pl.DataFrame:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import arguments, features, kernels
+from dmsql.arrays import Flags, Floats
 from dmsql.engines.source import Names, Source
 from dmsql.errors import InvalidArgument, InvalidData
 from dmsql.features import Encoding, Training
@@ -44,7 +44,7 @@ class MetricSpace:
         encoded = self.encoding.encode(values, self.one_hot)
         return [encoded[i] for i in self._numbers_first()] if self.metric == "gower" else encoded
 
-    def points(self, values: pl.DataFrame) -> NDArray[np.float64]:
+    def points(self, values: pl.DataFrame) -> Floats:
         """A point a row, for the kernels. NaN marks a gap, or a row with no cosine."""
         width = 3 if self.metric == "haversine" else self.encoding.width(self.one_hot)
         points = np.empty((values.height, width))
@@ -65,7 +65,7 @@ class MetricSpace:
         beyond = fill("abs(:latitude) > 90", latitude=next(iter(values.values())))
         return {self._not_a_latitude(): beyond} if self.metric == "haversine" else {}
 
-    def measurable(self, points: NDArray[np.float64]) -> NDArray[np.bool_]:
+    def measurable(self, points: Floats) -> Flags:
         """Which points have distances. Gower needs one value, and the other metrics all."""
         gaps = np.isnan(points)
         return np.asarray(~(gaps.all(axis=1) if self.metric == "gower" else gaps.any(axis=1)))

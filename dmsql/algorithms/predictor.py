@@ -11,7 +11,8 @@ import polars as pl
 from dmsql import arguments
 from dmsql.algorithms.metrics import classification_metrics, regression_metrics
 from dmsql.algorithms.model import Model, Parts
-from dmsql.algorithms.target import Floats, Integers, Target
+from dmsql.algorithms.target import Target
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Rows, Source, listing
 from dmsql.errors import InvalidArgument, InvalidData
@@ -29,7 +30,7 @@ class Request:
     positive: int | None = None
     cutoff: float = 0.5
 
-    def decide(self, shares: Floats, precedence: Integers, costs: Floats | None = None) -> Integers:
+    def decide(self, shares: Floats, precedence: Ints, costs: Floats | None = None) -> Ints:
         """The class for each row of `shares`. A tie goes to the lowest cost, then by precedence.
 
         A positive class wins at its cutoff or above, and never below it.
@@ -42,7 +43,7 @@ class Request:
             lowest = np.where(leading, costs, np.inf).min(axis=1, keepdims=True)
             leading &= ~(costs > lowest * (1 + TOLERANCE))
         ranks = np.argsort(precedence)
-        winners: Integers = precedence[np.where(leading, ranks, len(ranks) - 1).min(axis=1)]
+        winners: Ints = precedence[np.where(leading, ranks, len(ranks) - 1).min(axis=1)]
         if self.positive is not None:
             winners[shares[:, self.positive] >= self.cutoff * (1 - TOLERANCE)] = self.positive
         return winners

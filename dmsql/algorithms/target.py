@@ -2,23 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import features, syntax
 from dmsql.algorithms.model import HEADER, Parts, require
+from dmsql.arrays import Ints
 from dmsql.engines.source import Source
 from dmsql.errors import ContinuousTarget, InvalidData, TooLarge
 from dmsql.expr.operands import is_text
 from dmsql.features import TARGET, Feature
 from dmsql.features.feature import UNSEEN
 from dmsql.syntax import Node, fill
-
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
 
 MAX_CLASSES = 1_000
 
@@ -30,7 +27,7 @@ _MANY_VALUES, _FEW_ROWS = 50, 10
 class Target:
     name: str
     labels: pl.Series | None = None  # The classes, in order and in their own type.
-    counts: Integers = field(default_factory=lambda: np.zeros(0, np.int64))  # Training rows.
+    counts: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # Training rows.
 
     # The "class" part of a stored model. Its header holds the name, as `target`.
     LAYOUT: ClassVar[Mapping[str, Any]] = {"label": None, "count": pl.Int64}
@@ -57,7 +54,7 @@ class Target:
         return "rmse" if self.labels is None else "accuracy"
 
     @property
-    def precedence(self) -> Integers:
+    def precedence(self) -> Ints:
         """The classes in the order in which they win a tie: commonest first, then by label."""
         return np.argsort(-self.counts, kind="stable")
 
@@ -86,7 +83,7 @@ class Target:
         code = syntax.case([(y, n) for n, y in enumerate(self.labels)], UNSEEN, of=value)
         return fill("CASE WHEN :x IS NOT NULL THEN :code END", x=value, code=code)
 
-    def codes(self, values: pl.Series) -> Integers:
+    def codes(self, values: pl.Series) -> Ints:
         """`code`, of training rows in Python."""
         assert self.labels is not None
         if is_text(values.dtype):

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import kernels, syntax
+from dmsql.arrays import Floats
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidModel, TooLarge
 from dmsql.features.feature import TYPES, Feature, infinities
@@ -91,7 +91,7 @@ class Encoding:
                 encoded += feature.indicators(value) if one_hot else [feature.code(value)]
         return encoded
 
-    def matrix(self, values: pl.DataFrame, one_hot: bool = True) -> NDArray[np.float64]:
+    def matrix(self, values: pl.DataFrame, one_hot: bool = True) -> Floats:
         """`encode`, as an array with a row for each encoded column. NaN is a gap."""
         matrix = np.empty((self.width(one_hot), values.height))
         sizes = (len(f.categories) if one_hot and f.categories is not None else 1 for f in self)
@@ -112,10 +112,10 @@ class Encoding:
         for_each(encode_one, range(len(self)), values.height)
         return matrix
 
-    def arrays(self, values: pl.DataFrame) -> list[NDArray[np.float64]]:
+    def arrays(self, values: pl.DataFrame) -> list[Floats]:
         """An array a feature: its codes, or its unscaled numbers, copied only if need be."""
 
-        def array(position: int) -> NDArray[np.float64]:
+        def array(position: int) -> Floats:
             feature, column = self.features[position], values[self.columns[position]]
             return feature.codes(column) if feature.is_category else column.to_numpy()
 
@@ -153,7 +153,7 @@ class Encoding:
         return cls(tuple(features))
 
 
-def _scale_into(scaled: NDArray[np.float64], values: pl.Series, feature: Feature) -> None:
+def _scale_into(scaled: Floats, values: pl.Series, feature: Feature) -> None:
     """A stretch at a time, which stays in the cache and spares joining the column's chunks."""
     for start in range(0, len(values), _STRETCH):
         part = scaled[start : start + _STRETCH]

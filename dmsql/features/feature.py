@@ -5,11 +5,10 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import syntax
+from dmsql.arrays import Floats
 from dmsql.engines.cells import MARKS
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData
@@ -96,7 +95,7 @@ class Feature:
         code = syntax.case(codes, UNSEEN, of=value)
         return fill("CASE WHEN :x IS NOT NULL THEN CAST(:code AS DOUBLE) END", x=value, code=code)
 
-    def codes(self, values: pl.Series) -> NDArray[np.float64]:
+    def codes(self, values: pl.Series) -> Floats:
         """`code`, of values in Python. NaN is a gap."""
         known = values.cast(pl.Enum(self.categories or ()), strict=False).to_physical()
         if known.null_count() > values.null_count():

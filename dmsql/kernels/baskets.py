@@ -3,18 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dmsql.arrays import Codes, Flags, Ints
 from dmsql.kernels.compiler import inlined, kernel
 from dmsql.kernels.lanes import prefetch
-from dmsql.kernels.sets import Codes, Counts, Sets, group
-
-Flags = NDArray[np.bool_]
+from dmsql.kernels.sets import Sets, group
 
 _AHEAD = 8
 
 
-def gather(baskets: Codes, items: Codes, item_total: int) -> tuple[Sets, Counts]:
+def gather(baskets: Codes, items: Codes, item_total: int) -> tuple[Sets, Ints]:
     """Each basket's distinct items, and each item's baskets counted. A negative item is none."""
     if not (baskets[1:] >= baskets[:-1]).all():
         grouped = group(baskets, items, int(baskets.max()) + 1)
@@ -47,7 +45,7 @@ def holders(baskets: Sets, item_total: int) -> Sets:
 
 
 @inlined
-def next_basket(starts: Counts, items: Codes, chosen: Codes, place: int) -> Any:
+def next_basket(starts: Ints, items: Codes, chosen: Codes, place: int) -> Any:
     """The basket at `place`. It sends for later ones, as a large table is far from the cache."""
     if place + 2 * _AHEAD < len(chosen):
         prefetch(starts, chosen[np.uint64(place + 2 * _AHEAD)])
@@ -59,7 +57,7 @@ def next_basket(starts: Counts, items: Codes, chosen: Codes, place: int) -> Any:
 
 @kernel
 def _distinct(
-    baskets: Codes, items: Codes, last_seen: Codes, starts: Counts, kept: Codes, counts: Counts
+    baskets: Codes, items: Codes, last_seen: Codes, starts: Ints, kept: Codes, counts: Ints
 ) -> int:
     total, size, current = 0, 0, -1
     for row in range(len(items)):
@@ -77,7 +75,7 @@ def _distinct(
 
 
 @kernel
-def _recode(starts: Counts, items: Codes, codes: Codes, new_starts: Counts, out: Codes) -> None:
+def _recode(starts: Ints, items: Codes, codes: Codes, new_starts: Ints, out: Codes) -> None:
     size = 0
     for basket in range(len(starts) - 1):
         for at in range(starts[basket], starts[basket + 1]):

@@ -8,9 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from dmsql.arrays import Codes, Ints
 from dmsql.kernels.baskets import next_basket
 from dmsql.kernels.compiler import inlined
-from dmsql.kernels.sets import Codes, Counts
 
 BLOCK = 8
 
@@ -22,7 +22,7 @@ def words_for(baskets: int) -> int:
 
 @inlined
 def set_bits(
-    starts: Counts, items: Codes, chosen: Codes, offsets: Counts, first: int, bits: Counts
+    starts: Ints, items: Codes, chosen: Codes, offsets: Ints, first: int, bits: Ints
 ) -> None:
     """Give the chosen baskets one bit each, from word `first` past each item's offset."""
     for place in range(len(chosen)):
@@ -33,7 +33,7 @@ def set_bits(
 
 
 @inlined
-def squeeze(bits: Counts, at: int, mask: int, words: int) -> None:
+def squeeze(bits: Ints, at: int, mask: int, words: int) -> None:
     """Keep only the bits that the bitset at `mask` has, moved up close to each other."""
     kept = word = 0
     for place in range(words):

@@ -6,8 +6,8 @@ cluster would repeat when a popular partner merges.
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import cluster_index, threads
-from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.cluster_index import TAG, WEIGHT, Clusters, Index, nearest, place
 from dmsql.kernels.compiler import leaf
 from dmsql.kernels.lanes import LANES
@@ -50,7 +50,7 @@ def link(points: Floats, sizes: Floats, ward: bool, advance: Advance) -> Joins:
 
 @leaf
 def _first_bids(
-    index: Index, clusters: Clusters, births: Integers, queue: Queue, start: int, stop: int
+    index: Index, clusters: Clusters, births: Ints, queue: Queue, start: int, stop: int
 ) -> None:
     for cluster in index.clusters[start:stop]:
         if cluster != NOBODY:
@@ -62,7 +62,7 @@ def _first_bids(
 def _merge(
     index: Index,
     clusters: Clusters,
-    births: Integers,
+    births: Ints,
     sizes: Floats,
     queue: Queue,
     ward: bool,

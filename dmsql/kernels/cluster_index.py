@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints, Singles
 from dmsql.kernels import compiler, knn_tree, lanes
-from dmsql.kernels.arrays import Floats, Integers, Singles
 from dmsql.kernels.compiler import inlined
 from dmsql.kernels.lanes import LANES, Lanes
 from dmsql.kernels.merge_order import NOBODY, precedes
@@ -23,7 +23,7 @@ _MIXED = -1  # The tag of a leaf whose clusters have different tags.
 class Clusters(NamedTuple):
     """A centroid is kept as an offset from the cluster's first point, so that nothing cancels."""
 
-    rows: Integers  # The first row of each, which decides ties.
+    rows: Ints  # The first row of each, which decides ties.
     points: Floats
     offsets: Floats
     weights: Floats
@@ -45,17 +45,17 @@ class Index(NamedTuple):
     low: Singles  # Of the boxes around leaves, one tile a group; then of the boxes around groups.
     high: Singles
     groups: int
-    clusters: Integers  # By slot, which is leaf * LANES + lane.
-    slots: Integers  # By cluster.
+    clusters: Ints  # By slot, which is leaf * LANES + lane.
+    slots: Ints  # By cluster.
 
 
-def arrange(clusters: Clusters, live: Integers) -> tuple[Integers, Integers]:
+def arrange(clusters: Clusters, live: Ints) -> tuple[Ints, Ints]:
     """The live clusters, leaf after leaf, and where each leaf starts and the last one ends."""
     tree = knn_tree.build(clusters.sketches.take(live, axis=0))
     return live[tree.order], np.unique(tree.nodes[:, knn_tree.START : knn_tree.STOP + 1])
 
 
-def build(clusters: Clusters, tags: Integers, ordered: Integers, starts: Integers) -> Index:
+def build(clusters: Clusters, tags: Ints, ordered: Ints, starts: Ints) -> Index:
     leaves, rows = len(starts) - 1, clusters.points.shape[1] + 2
     groups = math.ceil(leaves / LANES)
     boxes = groups + math.ceil(groups / LANES)
@@ -69,7 +69,7 @@ def build(clusters: Clusters, tags: Integers, ordered: Integers, starts: Integer
 
 
 @compiler.leaf
-def _fill(index: Index, clusters: Clusters, ordered: Integers, starts: Integers) -> None:
+def _fill(index: Index, clusters: Clusters, ordered: Ints, starts: Ints) -> None:
     for leaf in range(len(starts) - 1):
         for lane in range(starts[leaf + 1] - starts[leaf]):
             place(index, clusters, ordered[starts[leaf] + lane], leaf * LANES + lane)
@@ -95,7 +95,7 @@ def place(index: Index, clusters: Clusters, cluster: int, slot: int) -> None:
 
 
 @compiler.leaf
-def retag(index: Index, tags: Integers) -> None:
+def retag(index: Index, tags: Ints) -> None:
     for leaf in range(len(index.tiles)):
         shared = tags[index.clusters[leaf * LANES]]
         for lane in range(LANES):

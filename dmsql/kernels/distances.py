@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import lanes, threads
-from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.lanes import LANES, Lanes
 
@@ -133,9 +133,7 @@ def measure(
             out[i] = from_squared(metric, out[i])
 
 
-def measure_spans(
-    metric: int, numbers: int, points: Floats, starts: Integers, stops: Integers
-) -> Floats:
+def measure_spans(metric: int, numbers: int, points: Floats, starts: Ints, stops: Ints) -> Floats:
     """From each point `i` to the points `starts[i]:stops[i]`, one span after another."""
     block, ends = as_block(points), np.cumsum(stops - starts)
     out = np.empty(ends[-1] if len(ends) else 0)
@@ -154,9 +152,9 @@ def _spans(
     numbers: int,
     points: Floats,
     block: Floats,
-    starts: Integers,
-    stops: Integers,
-    ends: Integers,
+    starts: Ints,
+    stops: Ints,
+    ends: Ints,
     out: Floats,
 ) -> None:
     stretch = max(_CACHED_VALUES // len(block) // LANES, 1) * LANES

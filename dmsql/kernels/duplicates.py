@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from dmsql.kernels.arrays import Floats, Integers
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels.compiler import kernel
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -18,13 +18,13 @@ def are_common(rows: Floats) -> bool:
     return len(collapse(sample, np.zeros(size, np.int64))[0]) < size
 
 
-def collapse(rows: Floats, labels: Integers) -> tuple[Integers, Integers]:
+def collapse(rows: Floats, labels: Ints) -> tuple[Ints, Ints]:
     """The first row of each group with the same bits and label, and the group of each row."""
     return _collapse(rows.view(np.uint64), labels, (2 * len(rows) + 1).bit_length())
 
 
 @kernel
-def _collapse(rows: NDArray[np.uint64], labels: Integers, bits: int) -> tuple[Integers, Integers]:
+def _collapse(rows: NDArray[np.uint64], labels: Ints, bits: int) -> tuple[Ints, Ints]:
     slots = np.zeros(1 << bits, np.uint32)  # A hash table of group numbers, from 1.
     firsts, groups = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
     count = 0

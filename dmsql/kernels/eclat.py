@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from dmsql.arrays import Codes, Ints
 from dmsql.kernels.bitsets import intersect, squeeze, words_for
 from dmsql.kernels.compiler import inlined, leaf
-from dmsql.kernels.sets import Codes, Counts
 
 ALL, CLOSED, MAXIMAL = range(3)
 FOUND, VISITED, HALTED = range(3)  # The tally, which has a row for each task.
@@ -23,12 +23,12 @@ class Goal(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    bits: Counts
+    bits: Ints
     words: int  # In each bitset.
     marked_words: int  # The first of them, for the baskets that count towards the threshold.
-    entries: Counts
-    frames: Counts
-    path: Counts  # The items of the current set.
+    entries: Ints
+    frames: Ints
+    path: Ints  # The items of the current set.
     # Three numbers a step: a place in the path, the item that now stands there, and the set's count
     # if it is a result. That takes far less room than the sets would.
     trail: Codes
@@ -42,7 +42,7 @@ def search(
     used: int,
     names: Codes,
     goal: Goal,
-    tally: Counts,
+    tally: Ints,
     task: int,
 ) -> tuple[int, int]:
     """Extend the first frame's entry `root` in every way that stays frequent.
@@ -142,7 +142,7 @@ def search(
 
 
 @leaf
-def past_limits(tally: Counts, goal: Goal) -> bool:
+def past_limits(tally: Ints, goal: Goal) -> bool:
     found = visited = 0
     for task in range(len(tally)):
         found, visited = found + tally[task, FOUND], visited + tally[task, VISITED]
@@ -156,6 +156,6 @@ def slot(entry: int, words: int) -> int:
 
 
 @inlined
-def swap(entries: Counts, a: int, b: int) -> None:
+def swap(entries: Ints, a: int, b: int) -> None:
     for field in range(3):
         entries[a + field], entries[b + field] = entries[b + field], entries[a + field]

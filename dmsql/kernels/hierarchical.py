@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import centroid_linkage, distances, duplicates, pair_linkage, single_linkage
-from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import leaf
 from dmsql.kernels.distances import from_squared
 from dmsql.kernels.merge_order import Advance, Joins, find
@@ -17,18 +17,18 @@ _TOP_EXPONENT = 56  # Points are scaled to this size, where float32 just holds t
 class Merges(NamedTuple):
     """As in SciPy: rows are numbered from 0, and merge `i` makes cluster `rows + i`."""
 
-    left: Integers
-    right: Integers
+    left: Ints
+    right: Ints
     heights: Floats
-    sizes: Integers
+    sizes: Ints
 
 
 class Distinct(NamedTuple):
     """The points less their repeats, which merge first and need no search."""
 
     points: Floats
-    firsts: Integers  # The first row of each point.
-    groups: Integers  # The point of each row.
+    firsts: Ints  # The first row of each point.
+    groups: Ints  # The point of each row.
 
 
 def distinct(points: Floats) -> Distinct:
@@ -112,7 +112,7 @@ def _numbered(joins: Joins, linkage: str) -> Merges:
 
 
 @leaf
-def _number(left: Integers, right: Integers, sizes: Integers, parents: Integers) -> None:
+def _number(left: Ints, right: Ints, sizes: Ints, parents: Ints) -> None:
     for step in range(len(left)):
         a, b, merged = find(parents, left[step]), find(parents, right[step]), len(left) + 1 + step
         left[step], right[step], sizes[merged] = min(a, b), max(a, b), sizes[a] + sizes[b]

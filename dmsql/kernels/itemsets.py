@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.arrays import Codes, Flags, Ints
 from dmsql.kernels import threads
-from dmsql.kernels.baskets import Flags, holders, next_basket, recode
+from dmsql.kernels.baskets import holders, next_basket, recode
 from dmsql.kernels.bitsets import BLOCK, intersect, set_bits, words_for
 from dmsql.kernels.compiler import kernel, leaf
 from dmsql.kernels.eclat import (
@@ -32,14 +33,14 @@ from dmsql.kernels.eclat import (
     slot,
     swap,
 )
-from dmsql.kernels.sets import Codes, Counts, Sets, concatenate, take
+from dmsql.kernels.sets import Sets, concatenate, take
 
 _DENSE = 0.08  # The share of the baskets that the average item is in.
 
 
 def mine(
     baskets: Sets, ranks: Codes, names: Codes, marked: Flags, goal: Goal
-) -> tuple[Sets, Counts] | None:
+) -> tuple[Sets, Ints] | None:
     """The itemsets and their counts, or None once the goal's limits are passed.
 
     `ranks` numbers the baskets' items from the rarest, with -1 for those to leave out. The sets are
@@ -56,7 +57,7 @@ def mine(
     groups = everything if dense else holders(baskets, len(names))
     tally = np.zeros((threads.count(), 16), np.int64)  # Wide, so that tasks share no cache line.
 
-    def run(task: int) -> tuple[Sets, Counts]:
+    def run(task: int) -> tuple[Sets, Ints]:
         trail = _mine_roots(*baskets, *groups, dense, marked_total, names, goal, tally, task)
         return _read_trail(trail[:0] if past_limits(tally, goal) else trail)
 
@@ -71,7 +72,7 @@ def mine(
     return None if past_limits(tally, goal) else (concatenate(parts), np.concatenate(counts))
 
 
-def _read_trail(trail: Codes) -> tuple[Sets, Counts]:
+def _read_trail(trail: Codes) -> tuple[Sets, Ints]:
     results, longest = trail[COUNT::3] > 0, trail[AT::3].max(initial=0) + 1
     starts = np.concatenate([[0], np.cumsum(trail[AT::3][results] + 1, dtype=np.int64)])
     items = np.empty(starts[-1] + longest, np.int32)
@@ -81,15 +82,15 @@ def _read_trail(trail: Codes) -> tuple[Sets, Counts]:
 
 @kernel
 def _mine_roots(
-    starts: Counts,
+    starts: Ints,
     items: Codes,
-    group_starts: Counts,
+    group_starts: Ints,
     group_baskets: Codes,
     dense: bool,
     marked_total: int,
     names: Codes,
     goal: Goal,
-    tally: Counts,
+    tally: Ints,
     task: int,
 ) -> Codes:
     """Make the bitsets for each of this task's roots, search under it, and return the trail."""
@@ -131,7 +132,7 @@ def _mine_roots(
 
 @leaf
 def _frequent(
-    starts: Counts, items: Codes, chosen: Codes, least: int, lowest: int, seen: Counts, out: Counts
+    starts: Ints, items: Codes, chosen: Codes, least: int, lowest: int, seen: Ints, out: Ints
 ) -> int:
     """Make an entry for each item from `lowest` up that enough of the chosen baskets hold."""
     floor, end = seen[-1], 0  # Counts start from a floor that rises, and so need no clearing.
@@ -149,14 +150,14 @@ def _frequent(
 
 @leaf
 def _make_bitsets(
-    starts: Counts,
+    starts: Ints,
     items: Codes,
     chosen: Codes,
     split: int,
     words: int,
-    entries: Counts,
-    offsets: Counts,
-    bits: Counts,
+    entries: Ints,
+    offsets: Ints,
+    bits: Ints,
 ) -> None:
     """Other items keep offsets into scrap words, which saves a branch that cannot be predicted."""
     for word in range(slot(len(entries), words)):
@@ -171,7 +172,7 @@ def _make_bitsets(
 
 
 @leaf
-def _put_rarer_first(entries: Counts, root: int) -> int:
+def _put_rarer_first(entries: Ints, root: int) -> int:
     """Put the root after the rarer items and return its place, or the end if it is absent."""
     place, present = 0, False
     for entry in range(0, len(entries), 3):

@@ -7,8 +7,8 @@ filters: where its error could hide the nearest centroid, the row is measured ag
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.arrays import Floats, Singles
 from dmsql.kernels import lanes
-from dmsql.kernels.arrays import Floats, Singles
 from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.lanes import LANES, Lanes
 

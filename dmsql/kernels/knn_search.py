@@ -5,13 +5,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from dmsql.kernels import distances, knn_shortlist, knn_tree, threads
-from dmsql.kernels.arrays import Floats, Integers, Singles
-from dmsql.kernels.compiler import inlined, kernel
+from dmsql.arrays import Floats, Ints, Singles
+from dmsql.kernels import distances, knn_shortlist, knn_tree, sets, threads
+from dmsql.kernels.compiler import kernel
 from dmsql.kernels.distances import measure
 from dmsql.kernels.knn_shortlist import SQUARES, Ruler
 from dmsql.kernels.knn_tree import START
 from dmsql.kernels.lanes import LANES
+from dmsql.kernels.ordering import sort_pairs
 
 R = TypeVar("R")
 
@@ -21,6 +22,7 @@ _TOP_EXPONENT = 40  # Of the largest sketch: far from underflow, and its square 
 _SLACK = 2.0**-8
 _ROOM = 2**20  # Points that a block may list, before it is searched in halves.
 _FEW = 256
+_STEP = LANES // 2  # No leaf is smaller.
 _PAIRS = 3 * LANES  # Measured at a time.
 _FORMS = {
     distances.MANHATTAN: knn_shortlist.SUM,
@@ -38,9 +40,9 @@ class Found(NamedTuple):
     They include its k nearest and all that tie with the k-th, and may include a few more.
     """
 
-    rows: Integers
-    ends: Integers
-    points: Integers
+    rows: Ints
+    ends: Ints
+    points: Ints
     distances: Floats
 
 
@@ -81,10 +83,12 @@ class Index:
             16_384,
         )
         # Queries that are near each other need the same leaves.
-        order = _order_by(homes, tree.nodes, len(self._points))
+        places = (tree.nodes[:, START] // _STEP).astype(np.int32).take(homes)
+        rows = np.arange(len(queries), dtype=np.int32)
+        order = sets.group(places, rows, len(self._points) // _STEP + 1).items.astype(np.int64)
         most_room = max(len(self._points) + LANES, _ROOM)  # One query always fits.
 
-        def search_rows(rows: Integers, room: int) -> list[R]:
+        def search_rows(rows: Ints, room: int) -> list[R]:
             ends, points = np.empty(len(rows) + 1, np.int64), np.empty(room, np.int64)
             block = sketches.take(rows, axis=0), margins[rows], homes[rows]
             if knn_shortlist.shortlist(tree, self._ruler, *block, k, ends, points):
@@ -151,23 +155,6 @@ def _round(
 
 
 @kernel
-def _order_by(homes: Integers, nodes: Integers, points: int) -> Integers:
-    """A counting sort of the queries by where their homes lie in the tree."""
-    step = LANES // 2
-    starts = np.zeros(points // step + 2, np.int64)
-    for home in homes:
-        starts[nodes[home, START] // step + 1] += 1
-    for place in range(1, len(starts)):
-        starts[place] += starts[place - 1]
-    order = np.empty(len(homes), np.int64)
-    for query in range(len(homes)):
-        place = nodes[homes[query], START] // step
-        order[starts[place]] = query
-        starts[place] += 1
-    return order
-
-
-@kernel
 def _measure(metric: int, numbers: int, points: Floats, queries: Floats, found: Found) -> None:
     _, ends, listed, measured = found
     block = np.zeros((points.shape[1], _PAIRS + 8))  # The spare keeps its rows apart in the cache.
@@ -195,7 +182,7 @@ def _sort(found: Found) -> None:
     for q in range(len(ends) - 1):
         start, count = ends[q], ends[q + 1] - ends[q]
         if count > _FEW:
-            _shell_sort(measured, points, start, start + count)
+            sort_pairs(measured[start : start + count], points[start : start + count])
             continue
         # Counting the smaller keys has no branch to mispredict.
         for i in range(count):
@@ -207,16 +194,3 @@ def _sort(found: Found) -> None:
             place = start + rank + taken[rank]
             measured[place], points[place] = keys[i], values[i]
             taken[rank] += 1
-
-
-@inlined
-def _shell_sort(keys: Floats, values: Integers, start: int, stop: int) -> None:
-    gap = (stop - start) // 3
-    while gap:
-        for place in range(start + gap, stop):
-            key, value = keys[place], values[place]
-            while place - gap >= start and keys[place - gap] > key:
-                keys[place], values[place] = keys[place - gap], values[place - gap]
-                place -= gap
-            keys[place], values[place] = key, value
-        gap = gap // 3 | 1 if gap > 1 else 0

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.arrays import Ints, Singles
 from dmsql.kernels import lanes
-from dmsql.kernels.arrays import Integers, Singles
 from dmsql.kernels.compiler import inlined, kernel
 from dmsql.kernels.knn_tree import AXIS, LEFT, START, STOP, TILE, Tree
 from dmsql.kernels.lanes import LANES, Lanes
@@ -33,10 +33,10 @@ def shortlist(
     ruler: Ruler,
     queries: Singles,
     margins: Singles,
-    homes: Integers,
+    homes: Ints,
     k: int,
-    ends: Integers,
-    points: Integers,
+    ends: Ints,
+    points: Ints,
 ) -> bool:
     """List in `points[ends[q] : ends[q + 1]]` all that may be as near to query q as its k-th.
 
@@ -182,7 +182,7 @@ def _to_leaf(
     form: int,
     caps: Singles,
     batch: Singles,
-    active: Integers,
+    active: Ints,
     count: int,
     tiles: Singles,
     tile: int,

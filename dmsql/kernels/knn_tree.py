@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints, Singles
 from dmsql.kernels import lanes, threads
-from dmsql.kernels.arrays import Floats, Integers, Singles
 from dmsql.kernels.compiler import inlined, kernel
 from dmsql.kernels.lanes import LANES
 
@@ -19,8 +19,8 @@ _GAP_KEY = np.float32(-2)  # Sorts gaps apart from Gower's values, which lie wit
 
 
 class Tree(NamedTuple):
-    order: Integers  # The points, leaf after leaf.
-    nodes: Integers
+    order: Ints  # The points, leaf after leaf.
+    nodes: Ints
     cuts: Singles  # By node: a smaller value on its axis goes left.
     low: Singles  # By node and axis: the box around its points.
     high: Singles
@@ -52,7 +52,7 @@ def build(sketches: Singles) -> Tree:
 
 
 @kernel
-def find_homes(tree: Tree, sketches: Singles, least: int, homes: Integers) -> None:
+def find_homes(tree: Tree, sketches: Singles, least: int, homes: Ints) -> None:
     """For each sketch, the smallest node around it that holds `least` points, or else the root."""
     nodes, cuts = tree.nodes, tree.cuts
     for first in range(0, len(sketches), 16):  # Several descend in step, so their loads overlap.
@@ -77,8 +77,8 @@ def _key(value: np.float32) -> np.float32:
 
 @kernel
 def _grow(
-    sketches: Singles, order: Integers, nodes: Integers, cuts: Singles, root: int, largest: int
-) -> Integers:
+    sketches: Singles, order: Ints, nodes: Ints, cuts: Singles, root: int, largest: int
+) -> Ints:
     """Split `root` until no part holds more than `largest` points, and return the parts."""
     keys = np.empty(nodes[root, STOP] - nodes[root, START], np.float32)
     pending = np.empty(len(keys) // _HALF + 1, np.int64)
@@ -119,7 +119,7 @@ def _grow(
 
 
 @inlined
-def _widest_axis(sketches: Singles, members: Integers, sums: Floats) -> tuple[int, np.float32]:
+def _widest_axis(sketches: Singles, members: Ints, sums: Floats) -> tuple[int, np.float32]:
     """The axis with the most variance in a sample of the members, and its mean there."""
     width, sample = sketches.shape[1], _SAMPLE + len(members) // 256
     step = len(members) // sample
@@ -140,7 +140,7 @@ def _widest_axis(sketches: Singles, members: Integers, sums: Floats) -> tuple[in
 
 
 @kernel
-def _partition(keys: Singles, members: Integers, start: int, stop: int, pivot: np.float32) -> int:
+def _partition(keys: Singles, members: Ints, start: int, stop: int, pivot: np.float32) -> int:
     """Move the keys below `pivot` to the front, with no branch to mispredict. Returns their end."""
     front = np.uint64(start)
     for place in range(np.uint64(start), np.uint64(stop)):
@@ -152,7 +152,7 @@ def _partition(keys: Singles, members: Integers, start: int, stop: int, pivot: n
 
 
 @kernel
-def _select(keys: Singles, members: Integers, start: int, stop: int, rank: int) -> np.float32:
+def _select(keys: Singles, members: Ints, start: int, stop: int, rank: int) -> np.float32:
     """Quickselect: put the keys smaller than the one at `rank` before it, and return that key."""
     draw = 1
     while True:
@@ -172,7 +172,7 @@ def _select(keys: Singles, members: Integers, start: int, stop: int, rank: int) 
 
 
 @kernel
-def _fill(tree: Tree, sketches: Singles, leaves: Integers) -> None:
+def _fill(tree: Tree, sketches: Singles, leaves: Ints) -> None:
     """Copy each leaf's points into its tile, and find its box. A gap leaves that axis open."""
     for leaf in leaves:
         start, stop, tile = tree.nodes[leaf, START], tree.nodes[leaf, STOP], tree.nodes[leaf, TILE]
@@ -188,7 +188,7 @@ def _fill(tree: Tree, sketches: Singles, leaves: Integers) -> None:
 
 
 @kernel
-def _enclose(tree: Tree, smallest_first: Integers) -> None:
+def _enclose(tree: Tree, smallest_first: Ints) -> None:
     for node in smallest_first:
         left = tree.nodes[node, LEFT]
         for axis in range(tree.low.shape[1]):

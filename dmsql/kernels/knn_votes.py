@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dmsql.kernels.arrays import Floats, Integers
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels.compiler import kernel
 from dmsql.kernels.knn_search import Found
 
@@ -51,7 +51,7 @@ def weigh(found: Found, counts: Floats, k: int, by_distance: bool, tolerance: fl
 
 
 @kernel
-def tally(ends: Integers, terms: Floats, groups: Integers, size: int) -> Floats:
+def tally(ends: Ints, terms: Floats, groups: Ints, size: int) -> Floats:
     """Sum `terms`, one for each point that was found, by group and then by query."""
     sums = np.zeros((size, len(ends) - 1))
     for q in range(len(ends) - 1):

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from dmsql.kernels.arrays import Floats, Integers
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels.compiler import inlined, kernel, leaf
 
 Advance = Callable[[int], object]  # Told how many more merges are done.
@@ -22,8 +22,8 @@ TIED = 1 + 2.0 ** (NOISE_BITS - 51)  # No cost ties with one that is this many t
 class Joins(NamedTuple):
     """Merges, each given by one row of either cluster."""
 
-    first: Integers
-    second: Integers
+    first: Ints
+    second: Ints
     costs: Floats
 
     @staticmethod
@@ -34,7 +34,7 @@ class Joins(NamedTuple):
     def concatenate(parts: "list[Joins]") -> "Joins":
         return Joins(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def of_rows(self, rows: Integers) -> "Joins":
+    def of_rows(self, rows: Ints) -> "Joins":
         """The same merges, where cluster `i` stood for `rows[i]`."""
         return Joins(rows[self.first], rows[self.second], self.costs)
 
@@ -46,10 +46,10 @@ class Queue(NamedTuple):
     if it comes to win.
     """
 
-    partners: Integers
+    partners: Ints
     costs: Floats
     partner_sizes: Floats  # At the time of the bid.
-    winners: Integers  # Match m is between m * 2 and m * 2 + 1. The second half is the clusters.
+    winners: Ints  # Match m is between m * 2 and m * 2 + 1. The second half is the clusters.
 
     @staticmethod
     def empty(count: int) -> "Queue":
@@ -103,7 +103,7 @@ def open_bidding(queue: Queue, sizes: Floats) -> None:
 
 
 @kernel
-def ranks(costs: Floats) -> Integers:
+def ranks(costs: Floats) -> Ints:
     out = np.empty(len(costs), np.int64)
     for i in range(len(costs)):
         out[i] = rank(costs[i])
@@ -122,7 +122,7 @@ def in_order(joins: Joins) -> Joins:
 
 
 @inlined
-def find(parents: Integers, row: int) -> int:
+def find(parents: Ints, row: int) -> int:
     """The root of `row` in a union-find forest."""
     while parents[row] != row:
         parents[row] = parents[parents[row]]

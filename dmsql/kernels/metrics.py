@@ -3,13 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import threads
 from dmsql.kernels.compiler import kernel
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 _RUN = 4096  # Short sums lose few digits.
 _BLOCK = 30 * _RUN
@@ -49,7 +46,7 @@ def regression(read: Callable[[int, int], list[Floats]], rows: int) -> dict[str,
         }
 
 
-def at_or_above(scores: Floats, positives: Floats) -> tuple[Floats, Integers, Integers]:
+def at_or_above(scores: Floats, positives: Floats) -> tuple[Floats, Ints, Ints]:
     """Each distinct score, and how many of either sorted array reach it. Overwrites `scores`."""
     calls, hits = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
     found = _merge(scores, positives, calls, hits)
@@ -57,7 +54,7 @@ def at_or_above(scores: Floats, positives: Floats) -> tuple[Floats, Integers, In
 
 
 @kernel
-def _merge(scores: Floats, positives: Floats, calls: Integers, hits: Integers) -> int:
+def _merge(scores: Floats, positives: Floats, calls: Ints, hits: Ints) -> int:
     found = below = 0
     for row in range(len(scores)):
         score = scores[row]

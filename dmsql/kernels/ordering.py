@@ -1,4 +1,4 @@
-"""Sorting rows by several fields of unsigned numbers, and making such fields."""
+"""Sorting: rows by several fields of unsigned numbers, and short runs inside a kernel."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dmsql.kernels.compiler import kernel
-from dmsql.kernels.sets import Codes, Counts, Sets, group
+from dmsql.arrays import Codes, Floats, Ints
+from dmsql.kernels.compiler import kernel, leaf
+from dmsql.kernels.sets import Sets, group
 
 Field = NDArray[np.uint64]
 
@@ -35,7 +36,7 @@ def _count_reached(field: Field, bounds: Field, reached: Codes) -> None:
         reached[row] = count
 
 
-def order(fields: Sequence[Field]) -> Counts:
+def order(fields: Sequence[Field]) -> Ints:
     """The stable order by several fields, the strongest first.
 
     Some bits of the fields and the row's place share one word, as words sort several times faster
@@ -98,7 +99,7 @@ def dictionary_fields(sets: Sets, item_total: int) -> list[Field]:
 
 
 @kernel
-def _place_among_all_sets(starts: Counts, items: Codes, item_total: int, places: Counts) -> None:
+def _place_among_all_sets(starts: Ints, items: Codes, item_total: int, places: Ints) -> None:
     """A set comes after its prefixes, and after all sets that take an item which it skips."""
     for s in range(len(places)):
         place, following = 0, 1 << item_total
@@ -109,7 +110,7 @@ def _place_among_all_sets(starts: Counts, items: Codes, item_total: int, places:
 
 
 @kernel
-def _pack(starts: Counts, items: Codes, first: int, step: int, bits: int, key: Counts) -> None:
+def _pack(starts: Ints, items: Codes, first: int, step: int, bits: int, key: Ints) -> None:
     for s in range(len(key)):
         begin = starts[s] + first
         word, shift = 0, step * bits
@@ -117,3 +118,19 @@ def _pack(starts: Counts, items: Codes, first: int, step: int, bits: int, key: C
             shift -= bits
             word |= (items[np.uint64(at)] + 1) << shift
         key[s] = word
+
+
+@leaf
+def sort_pairs(keys: Floats, values: NDArray[Any]) -> None:
+    """Shell sort by key. The runs are short, and NumPy's sort takes seconds to compile."""
+    step = 1
+    while step * 6 < len(keys):
+        step = step * 9 // 4 + 2
+    while step > 0:
+        for start in range(step, len(keys)):
+            key, value, at = keys[start], values[start], start
+            while at >= step and keys[at - step] > key:
+                keys[at], values[at] = keys[at - step], values[at - step]
+                at -= step
+            keys[at], values[at] = key, value
+        step = 0 if step == 1 else (step * 4 - 5) // 9

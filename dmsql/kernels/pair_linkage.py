@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import lanes, threads
-from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.merge_order import (
     NOBODY,
@@ -47,10 +47,10 @@ _WORTH_A_ROUND = 1 / 60  # The share of clusters that must merge, for a round to
 class _Plan(NamedTuple):
     """A round: new cluster `i` is old `kept[i]`, and `grown[j]` takes in old `joining[j]`."""
 
-    starts: Integers  # Where in `pairs` the row of each old cluster is.
-    kept: Integers
-    grown: Integers
-    joining: Integers
+    starts: Ints  # Where in `pairs` the row of each old cluster is.
+    kept: Ints
+    grown: Ints
+    joining: Ints
     shares: Floats  # Of the rows of `grown[j]`, those that join.
     costs: Floats  # Of merge `j`.
     old_sizes: Floats
@@ -64,13 +64,13 @@ def position(a: int, b: int) -> int:
 
 
 @inlined
-def _place(starts: Integers, a: int, b: int) -> np.uint64:
+def _place(starts: Ints, a: int, b: int) -> np.uint64:
     """`position`, once rounds have left gaps between the rows."""
     return np.uint64(starts[np.uint64(max(a, b))] + min(a, b))
 
 
 @leaf
-def gather(a: Integers, b: Integers, distances: Floats, low: int, count: int, pairs: Floats) -> int:
+def gather(a: Ints, b: Ints, distances: Floats, low: int, count: int, pairs: Floats) -> int:
     """Copy distances into `pairs`, which starts infinite, up to the first faulty row. Returns that.
 
     `a` and `b` number `count` clusters from `low`. A pair may come twice, with distances that
@@ -124,7 +124,7 @@ def link(pairs: Floats, sizes: Floats, linkage: int, advance: Advance) -> Joins:
     return in_order(Joins.concatenate(done))
 
 
-def _nearest(keys_of_rows: Callable[[int, int], Integers], count: int) -> Integers:
+def _nearest(keys_of_rows: Callable[[int, int], Ints], count: int) -> Ints:
     """Each cluster's nearest, from the smallest keys that each range of rows holds for it."""
     pairs = count * count // 2
     tasks = max(pairs // _TASK + 1, min(pairs >> 16, 3 * threads.count()))
@@ -136,7 +136,7 @@ def _nearest(keys_of_rows: Callable[[int, int], Integers], count: int) -> Intege
 
 
 @kernel
-def _keys(pairs: Floats, start: int, stop: int) -> Integers:
+def _keys(pairs: Floats, start: int, stop: int) -> Ints:
     keys = np.full(stop, _NO_KEY)
     for row in range(start, stop):
         _note(pairs[position(row, 0) :], row, keys)
@@ -144,7 +144,7 @@ def _keys(pairs: Floats, start: int, stop: int) -> Integers:
 
 
 @leaf
-def _note(distances: Floats, row: int, keys: Integers) -> None:
+def _note(distances: Floats, row: int, keys: Ints) -> None:
     least = _NO_KEY
     for other in range(row):
         key = rank(distances[other]) << NOISE_BITS
@@ -153,7 +153,7 @@ def _note(distances: Floats, row: int, keys: Integers) -> None:
 
 
 @kernel
-def _rewrite(pairs: Floats, linkage: int, plan: _Plan, start: int, stop: int) -> Integers:
+def _rewrite(pairs: Floats, linkage: int, plan: _Plan, start: int, stop: int) -> Ints:
     keys, spare, scattered = np.full(stop, _NO_KEY), np.empty(stop), np.empty(stop)
     grown = 0
     for row in range(start, stop):
@@ -206,7 +206,7 @@ def _to_union(
 
 
 def _one_by_one(
-    pairs: Floats, starts: Integers, sizes: Floats, linkage: int, advance: Advance
+    pairs: Floats, starts: Ints, sizes: Floats, linkage: int, advance: Advance
 ) -> Joins:
     """Always merge the best pair. A cluster bids only for earlier ones."""
     count = len(sizes)
@@ -224,10 +224,10 @@ def _one_by_one(
 @kernel
 def _merge(
     pairs: Floats,
-    starts: Integers,
+    starts: Ints,
     sizes: Floats,
     linkage: int,
-    live: Integers,
+    live: Ints,
     queue: Queue,
     joins: Joins,
     step: int,
@@ -254,10 +254,10 @@ def _merge(
 @leaf
 def _update(
     pairs: Floats,
-    starts: Integers,
+    starts: Ints,
     sizes: Floats,
     linkage: int,
-    live: Integers,
+    live: Ints,
     queue: Queue,
     read: Floats,
     a: int,

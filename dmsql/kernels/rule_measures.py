@@ -1,15 +1,12 @@
 """The measures of rules. Each divides once, as its macro does, so the two agree to the last bit."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels.compiler import leaf
-from dmsql.kernels.sets import Counts
-
-Values = NDArray[np.float64]
 
 
-def measure(counts: Counts, baskets: int) -> list[Counts | Values]:
+def measure(counts: Ints, baskets: int) -> list[Ints | Floats]:
     """From the counts of the antecedents, the consequents and both. An undefined measure is NaN."""
     values = [np.empty(counts.shape[1]) for _ in range(7)]
     _measure(counts, float(baskets), *values)
@@ -18,15 +15,15 @@ def measure(counts: Counts, baskets: int) -> list[Counts | Values]:
 
 @leaf
 def _measure(
-    counts: Counts,
+    counts: Ints,
     n: float,
-    support: Values,
-    confidence: Values,
-    lift: Values,
-    antecedent_support: Values,
-    consequent_support: Values,
-    leverage: Values,
-    conviction: Values,
+    support: Floats,
+    confidence: Floats,
+    lift: Floats,
+    antecedent_support: Floats,
+    consequent_support: Floats,
+    leverage: Floats,
+    conviction: Floats,
 ) -> None:
     for rule in range(counts.shape[1]):
         x, y, xy = float(counts[0, rule]), float(counts[1, rule]), float(counts[2, rule])

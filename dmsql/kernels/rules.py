@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dmsql.kernels.baskets import Flags
+from dmsql.arrays import Codes, Flags, Ints
 from dmsql.kernels.compiler import inlined, leaf
-from dmsql.kernels.sets import Codes, Counts, Sets
+from dmsql.kernels.sets import Sets
 
 ANTECEDENT, CONSEQUENT = range(2)  # The rows of `sides`: the items that may stand on each.
 BATCH = 1 << 20
@@ -27,16 +27,16 @@ class Wanted(NamedTuple):
 class Lattice(NamedTuple):
     """Itemsets with links to their neighbours. The empty set is the row after the last."""
 
-    starts: Counts
+    starts: Ints
     items: Codes
-    counts: Counts
+    counts: Ints
     without: Codes  # Beside each item of a set: the set that is left without it.
-    keys: Counts  # Each set's prefix and last item, as one number.
+    keys: Ints  # Each set's prefix and last item, as one number.
     slots: Codes  # A hash table of the sets by their keys, with -1 where it is empty.
 
 
 def derive(
-    itemsets: Sets, counts: Counts, sides: Flags, wanted: Wanted
+    itemsets: Sets, counts: Ints, sides: Flags, wanted: Wanted
 ) -> Iterator[tuple[Codes, int]]:
     """Batches of rules, a column each: antecedent, consequent, both. And the work each took."""
     total, longest = itemsets.total, int(itemsets.sizes.max(initial=0))
@@ -54,7 +54,7 @@ def derive(
 
 
 @leaf
-def _link(lattice: Lattice, latest: Counts) -> None:
+def _link(lattice: Lattice, latest: Ints) -> None:
     starts, items, counts, without, keys, slots = lattice
     for row in range(len(counts)):
         # In dictionary order, a set's prefix is the latest set that is one item shorter.
@@ -72,7 +72,7 @@ def _link(lattice: Lattice, latest: Counts) -> None:
 
 
 @inlined
-def _slot(keys: Counts, slots: Codes, key: Any) -> Any:
+def _slot(keys: Ints, slots: Codes, key: Any) -> Any:
     mask = np.uint64(len(slots) - 1)
     at = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) & mask
     while slots[at] >= 0 and keys[np.uint32(slots[at])] != key:
@@ -86,8 +86,8 @@ def _derive(
     sides: Flags,
     wanted: Wanted,
     row: int,
-    stack: Counts,
-    spare: Counts,
+    stack: Ints,
+    spare: Ints,
     rules: Codes,
 ) -> tuple[int, int, int]:
     """Move items from the antecedent to the consequent for as long as the rule stays confident."""
@@ -131,13 +131,13 @@ def _derive(
 
 @inlined
 def _has_simpler(
-    starts: Counts,
+    starts: Ints,
     items: Codes,
-    counts: Counts,
+    counts: Ints,
     without: Codes,
     antecedent: int,
     both: int,
-    stack: Counts,
+    stack: Ints,
 ) -> tuple[bool, int]:
     """Whether a non-empty part of the antecedent is at least as confident, and the steps taken."""
     size = starts[antecedent + 1] - starts[antecedent]

@@ -5,8 +5,8 @@ Points are held in tiles, which are blocks (see `distances`) of LANES points eac
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import lanes
-from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import kernel, leaf
 from dmsql.kernels.distances import squared
 from dmsql.kernels.kmeans import Labels, ranked, squared_distance
@@ -73,7 +73,7 @@ def costs_without(tiles: Floats, weights: Floats, centres: Floats) -> tuple[Floa
 
 
 @kernel
-def pick(odds: Floats, draws: Floats) -> Integers:
+def pick(odds: Floats, draws: Floats) -> Ints:
     """A row for each draw from 0 to 1, each row as likely as its share of the odds."""
     ends, rows = np.zeros((len(odds) - 1) // LANES + 2), np.empty(len(draws), np.int64)
     for i in range(LANES):  # Across the tiles, so that no sum waits for the one before.

@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.arrays import Codes, Ints
 from dmsql.kernels.compiler import kernel
-
-Codes = NDArray[np.int32]
-Counts = NDArray[np.int64]
 
 _RUN = 12  # Copying a fixed length is quicker than guessing where each short set ends.
 
@@ -19,7 +17,7 @@ np.empty(30 * 2**20, np.uint8)
 
 
 class Sets(NamedTuple):
-    starts: Counts
+    starts: Ints
     items: Codes
 
     @property
@@ -27,7 +25,7 @@ class Sets(NamedTuple):
         return len(self.starts) - 1
 
     @property
-    def sizes(self) -> Counts:
+    def sizes(self) -> Ints:
         return np.diff(self.starts)
 
 
@@ -59,13 +57,13 @@ def group(owners: Codes, items: Codes, total: int) -> Sets:
 
 
 @kernel
-def _measure(starts: Counts, chosen: Codes, new_starts: Counts) -> None:
+def _measure(starts: Ints, chosen: Codes, new_starts: Ints) -> None:
     for s in range(len(chosen)):
         new_starts[s + 1] = new_starts[s] + starts[chosen[s] + 1] - starts[chosen[s]]
 
 
 @kernel
-def _copy(starts: Counts, items: Codes, chosen: Codes, new_starts: Counts, out: Codes) -> None:
+def _copy(starts: Ints, items: Codes, chosen: Codes, new_starts: Ints, out: Codes) -> None:
     for s in range(len(chosen)):
         source, target, size = starts[chosen[s]], new_starts[s], new_starts[s + 1] - new_starts[s]
         if size <= _RUN and source + _RUN <= len(items):  # The next set overwrites the excess.
@@ -77,7 +75,7 @@ def _copy(starts: Counts, items: Codes, chosen: Codes, new_starts: Counts, out: 
 
 
 @kernel
-def _counting_sort(owners: Codes, items: Codes, starts: Counts, out: Codes) -> None:
+def _counting_sort(owners: Codes, items: Codes, starts: Ints, out: Codes) -> None:
     for owner in owners:
         starts[np.uint64(owner + 2)] += 1
     for s in range(2, len(starts)):

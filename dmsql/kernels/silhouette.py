@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import lanes
-from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.compiler import kernel, leaf
 from dmsql.kernels.distances import squared
 from dmsql.kernels.lanes import LANES
@@ -14,8 +14,8 @@ from dmsql.kernels.lanes import LANES
 class Labellings(NamedTuple):
     """Several clusterings of the same points, with their clusters numbered one after another."""
 
-    clusters: Integers  # By point and labelling.
-    starts: Integers  # By labelling: its first cluster. One more ends the last.
+    clusters: Ints  # By point and labelling.
+    starts: Ints  # By labelling: its first cluster. One more ends the last.
     sizes: Floats  # By cluster: the weight of its points.
 
 
@@ -45,7 +45,7 @@ def summed_widths(
 
 @leaf
 def _sum_distances(
-    tile: Floats, points: Floats, weights: Floats, clusters: Integers, sums: Floats
+    tile: Floats, points: Floats, weights: Floats, clusters: Ints, sums: Floats
 ) -> None:
     for point in range(len(points)):
         distances = lanes.root(squared(points[point], tile, 0))

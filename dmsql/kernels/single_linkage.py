@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dmsql.arrays import Floats, Ints
 from dmsql.kernels import cluster_index, threads
-from dmsql.kernels.arrays import Floats, Integers
 from dmsql.kernels.cluster_index import Clusters, Index, nearest
 from dmsql.kernels.compiler import kernel, leaf
 from dmsql.kernels.distances import as_block, measure
@@ -56,7 +56,7 @@ def boruvka(points: Floats, advance: Advance) -> Joins:
 def _search(
     index: Index,
     clusters: Clusters,
-    trees: Integers,
+    trees: Ints,
     edges: Joins,
     bounds: Floats,
     start: int,
@@ -73,9 +73,7 @@ def _search(
 
 
 @kernel
-def _join(
-    rows: Integers, trees: Integers, edges: Joins, bounds: Floats, joins: Joins, done: int
-) -> int:
+def _join(rows: Ints, trees: Ints, edges: Joins, bounds: Floats, joins: Joins, done: int) -> int:
     """Add each tree's best edge, and make ready for the next round. Returns the joins so far."""
     _, others, costs = edges
     best = np.full(len(trees), NOBODY)

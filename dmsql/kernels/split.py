@@ -6,22 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.arrays import Flags, Ints
 from dmsql.kernels import threads
 from dmsql.kernels.compiler import inlined, kernel
-
-Integers = NDArray[np.int64]
 
 _LOW, _WORD = 2**31 - 1, 2**32 - 1
 _BLOCK = 2**18
 
 
 class Keys(NamedTuple):
-    numbers: Integers
+    numbers: Ints
     strata: NDArray[np.int32]
     seed: int
 
 
-def histogram(keys: Keys, buckets: int) -> Integers:
+def histogram(keys: Keys, buckets: int) -> Ints:
     """The rows in each bucket."""
     heights = np.zeros(buckets, np.int64)
     share = max(-(-len(keys.numbers) // threads.count()), _BLOCK)  # A histogram can be large.
@@ -29,13 +28,13 @@ def histogram(keys: Keys, buckets: int) -> Integers:
     return sum(tallies, heights)
 
 
-def within(keys: Keys, is_wanted: NDArray[np.bool_]) -> Integers:
+def within(keys: Keys, is_wanted: Flags) -> Ints:
     """A row of bucket and draw for each key in a wanted bucket."""
     found = _blocks(lambda block, _: _gather(*block, is_wanted), keys)
     return np.concatenate(found)
 
 
-def parts(keys: Keys, limits: Integers) -> NDArray[np.int32]:
+def parts(keys: Keys, limits: Ints) -> NDArray[np.int32]:
     """For each key, how many limits its draw is past. `limits` has a column a stratum."""
     passed = np.empty(len(keys.numbers), np.int32)
     _blocks(lambda block, start: _pass(*block, limits, passed[start:]), keys)
@@ -67,7 +66,7 @@ def _bucket(stratum: int, draw: int) -> int:
 
 
 @kernel
-def _tally(numbers: Integers, strata: NDArray[np.int32], seed: int, buckets: int) -> Integers:
+def _tally(numbers: Ints, strata: NDArray[np.int32], seed: int, buckets: int) -> Ints:
     heights = np.zeros(buckets, np.int64)
     for row in range(len(numbers)):
         heights[_bucket(strata[row], _draw(numbers[row], seed))] += 1
@@ -75,9 +74,7 @@ def _tally(numbers: Integers, strata: NDArray[np.int32], seed: int, buckets: int
 
 
 @kernel
-def _gather(
-    numbers: Integers, strata: NDArray[np.int32], seed: int, is_wanted: NDArray[np.bool_]
-) -> Integers:
+def _gather(numbers: Ints, strata: NDArray[np.int32], seed: int, is_wanted: Flags) -> Ints:
     found, count = np.empty((len(numbers), 2), np.int64), 0
     for row in range(len(numbers)):
         draw = _draw(numbers[row], seed)
@@ -90,10 +87,10 @@ def _gather(
 
 @kernel
 def _pass(
-    numbers: Integers,
+    numbers: Ints,
     strata: NDArray[np.int32],
     seed: int,
-    limits: Integers,
+    limits: Ints,
     passed: NDArray[np.int32],
 ) -> None:
     passed[: len(numbers)] = 0

@@ -3,13 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dmsql.arrays import Flags, Floats, Ints
 from dmsql.kernels.compiler import leaf
-from dmsql.kernels.tree_scores import COUNT, Floats, Judge, add, allowed, ceiling, clear, score
-
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+from dmsql.kernels.tree_scores import COUNT, Judge, add, allowed, ceiling, clear, score
 
 GAP = -np.inf
 """The value of the bin that holds the gaps, which puts it first."""
@@ -192,19 +189,3 @@ def choose(
             thresholds[node] = middle if middle > lower else upper
             if bins.low[first] != GAP:
                 gaps_left[node] = sides[node, 0, COUNT] >= sides[node, 1, COUNT]
-
-
-@leaf
-def sort_pairs(keys: Floats, values: Floats) -> None:
-    """Shell sort by key. The runs are short, and NumPy's sort takes seconds to compile."""
-    step = 1
-    while step * 6 < len(keys):
-        step = step * 9 // 4 + 2
-    while step > 0:
-        for start in range(step, len(keys)):
-            key, value, at = keys[start], values[start], start
-            while at >= step and keys[at - step] > key:
-                keys[at], values[at] = keys[at - step], values[at - step]
-                at -= step
-            keys[at], values[at] = key, value
-        step = 0 if step == 1 else (step * 4 - 5) // 9

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dmsql.arrays import Flags, Floats, Ints
 from dmsql.kernels.compiler import leaf
-from dmsql.kernels.tree_bins import Bins, Flags, Ints, put, sort_pairs
-from dmsql.kernels.tree_scores import COUNT, RESIDUALS, SIZES, SQUARES, Floats, add
+from dmsql.kernels.ordering import sort_pairs
+from dmsql.kernels.tree_bins import Bins, put
+from dmsql.kernels.tree_scores import COUNT, RESIDUALS, SIZES, SQUARES, add
 
 Codes = NDArray[np.uint16]
 Positions = NDArray[np.uint32]

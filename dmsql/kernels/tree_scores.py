@@ -8,11 +8,9 @@ A split's score is its gain plus a constant of the node.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dmsql.arrays import Floats
 from dmsql.kernels.compiler import leaf
-
-Floats = NDArray[np.float64]
 
 ENTROPY, GINI, SSD = range(3)
 COUNT, RESIDUALS, SIZES, SQUARES = range(4)

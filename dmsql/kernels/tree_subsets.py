@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from dmsql.arrays import Flags, Floats
 from dmsql.kernels.compiler import kernel, leaf
-from dmsql.kernels.tree_bins import Bins, Cuts, Flags, add_up, sort_pairs
+from dmsql.kernels.ordering import sort_pairs
+from dmsql.kernels.tree_bins import Bins, Cuts, add_up
 from dmsql.kernels.tree_scores import (
     COUNT,
     SQUARES,
     SSD,
-    Floats,
     Judge,
     add,
     allowed,

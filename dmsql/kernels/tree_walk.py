@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dmsql.arrays import Flags, Floats, Ints
 from dmsql.kernels.compiler import leaf
-from dmsql.kernels.tree_bins import Flags, Ints
 from dmsql.kernels.tree_rows import Coded, Positions, Spans
-from dmsql.kernels.tree_scores import Floats
 
 
 class Routes(NamedTuple):

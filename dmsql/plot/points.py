@@ -5,7 +5,6 @@ from typing import Any
 import altair as alt
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import features as feature_kinds
 from dmsql import syntax
@@ -13,6 +12,7 @@ from dmsql.algorithms.kmeans import samples
 from dmsql.algorithms.kmeans.model import KMeans
 from dmsql.algorithms.metrics import amounts, regression_metrics
 from dmsql.algorithms.model import Model
+from dmsql.arrays import Floats
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names, Source
 from dmsql.errors import InvalidArgument, TooLarge
@@ -22,8 +22,6 @@ from dmsql.plot import style
 from dmsql.plot.pages import Chart
 from dmsql.queries.metrics import COUNT
 from dmsql.syntax import column, fill
-
-Floats = NDArray[np.float64]
 
 _MOST_POINTS = 3_000
 _MOST_CLUSTERS = 200

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlglot import exp
 
 from dmsql import syntax
+from dmsql.arrays import Floats
 from dmsql.syntax import ROWS, Columns, Node, column, fill
-
-Floats = NDArray[np.float64]
 
 NEAREST = "__dm_nearest"  # The squared distance to the nearest centroid, with its handicap.
 LABEL = "__dm_label"  # That centroid, from 0.

@@ -7,10 +7,9 @@ level. Nothing joins the rows to themselves, so all but the grouping is a single
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from dmsql.arrays import Ints
 from dmsql.syntax import ROWS, Node, fill
 
 STOP = 2**31 - 1  # Ends every basket. A walk that takes it stays where it is.
@@ -21,7 +20,7 @@ class PrefixTree(NamedTuple):
 
     edges: dict[str, pl.DataFrame]  # The query's inputs: `step` and `node`, for each level.
     width: int
-    nodes: NDArray[np.int64]  # The node of each set.
+    nodes: Ints  # The node of each set.
 
 
 def long_rows(is_list: bool, has_basket: bool) -> Node:

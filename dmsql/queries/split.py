@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import kernels, syntax
+from dmsql.arrays import Ints
 from dmsql.engines.frame_source import FrameSource
 from dmsql.engines.source import Source
 from dmsql.features.feature import Feature, infinities, label
@@ -18,7 +18,6 @@ from dmsql.syntax import ROWS, Node, fill
 if TYPE_CHECKING:
     from dmsql.kernels.split import Keys
 
-Integers = NDArray[np.int64]
 
 LABEL, PART = "__dm_class", "__dm_part"
 BUCKETS = 2**10  # The equal pieces of each stratum's shuffle.
@@ -62,7 +61,7 @@ class Shuffle:
         rows = _with_stratum(rows, self.labels)
         return with_rarest_stratum(rows) if self.mixed else rows
 
-    def histogram(self, keyed: Source) -> tuple[Integers, Integers]:
+    def histogram(self, keyed: Source) -> tuple[Ints, Ints]:
         """The buckets that have rows, in order, and how many each has."""
         if keyed.held:
             heights = kernels.split.histogram(self._keys(keyed.collect()), self._strata * BUCKETS)
@@ -70,7 +69,7 @@ class Shuffle:
         counts = self._drawn(keyed).select(_PLACES).aggregate(COUNT, ["bucket"]).sort("bucket")
         return counts["bucket"].to_numpy(), counts["count"].to_numpy()
 
-    def within(self, keyed: Source, buckets: Integers) -> pl.DataFrame:
+    def within(self, keyed: Source, buckets: Ints) -> pl.DataFrame:
         """`bucket`, `draw` and `count`, in order, for each key in these buckets."""
         if keyed.held:
             is_wanted = np.zeros(self._strata * BUCKETS, np.bool_)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dmsql import arguments
 from dmsql.algorithms.metric_space import MetricSpace
 from dmsql.algorithms.model import HEADER, Model, Parts, require
+from dmsql.arrays import Floats
 from dmsql.errors import InvalidArgument
 from dmsql.features import Encoding
 
@@ -83,7 +84,7 @@ class Dendrogram(Model):
         numbers = np.argsort(np.lexsort((firsts, -sizes))) + 1
         return pl.DataFrame([self._ids, pl.Series(name, numbers[clusters], dtype=pl.Int64)])
 
-    def to_scipy(self) -> NDArray[np.float64]:
+    def to_scipy(self) -> Floats:
         """The linkage matrix of `scipy.cluster.hierarchy`. Its observation `i` is `ids[i]`."""
         return np.array(self._merges.to_numpy() - [1, 1, 0, 0], np.float64, order="C")
 

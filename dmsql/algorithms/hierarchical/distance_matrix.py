@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from dmsql import arguments, kernels
 from dmsql.algorithms.hierarchical.pair_memory import room_for
 from dmsql.algorithms.hierarchical.pair_points import Points, points_by_id
+from dmsql.arrays import Ints
 from dmsql.engines.inputs import Data
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidArgument
@@ -90,7 +90,7 @@ def _square(rows: Points) -> pl.DataFrame:
     return pl.DataFrame([ids, *columns])
 
 
-def _measure(rows: Points, starts: NDArray[np.int64]) -> pl.Series:
+def _measure(rows: Points, starts: Ints) -> pl.Series:
     """From each row to the rows from its start on."""
     space, stops = rows.space, np.full(len(starts), len(starts))
     distances = kernels.distances.measure_spans(

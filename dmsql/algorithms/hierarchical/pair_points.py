@@ -2,13 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import features, syntax
 from dmsql.algorithms import metric_space
 from dmsql.algorithms.metric_space import MetricSpace
+from dmsql.arrays import Floats
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidData, TooLarge
@@ -19,7 +18,7 @@ _ID = "__dm_id"
 
 class Points(NamedTuple):
     ids: pl.Series  # Ascending, and named as the user's column.
-    points: NDArray[np.float64]
+    points: Floats
     space: MetricSpace
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from dmsql import features, kernels
+from dmsql.arrays import Floats
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData
 from dmsql.features import Feature
@@ -15,7 +15,7 @@ from dmsql.features import Feature
 _BLOCK = 2**18  # Rows.
 
 
-def read_pairs(source: Source) -> tuple[pl.Series, NDArray[np.float64]]:
+def read_pairs(source: Source) -> tuple[pl.Series, Floats]:
     """The ids in order, and their distances in the order (1, 0), (2, 0), (2, 1), (3, 0), ..."""
     table = _read(source)
     ids = _partners(table.head(math.isqrt(2 * table.height)))
@@ -26,7 +26,7 @@ def read_pairs(source: Source) -> tuple[pl.Series, NDArray[np.float64]]:
     return ids, _pairs(table, ids)
 
 
-def _pairs(table: pl.DataFrame, ids: pl.Series) -> NDArray[np.float64]:
+def _pairs(table: pl.DataFrame, ids: pl.Series) -> Floats:
     count, (places, low) = math.comb(len(ids), 2), _places(ids)
     # With too few rows, one of the first pairs is missing, and the others need no room.
     pairs = np.empty(min(count, table.height + 1))

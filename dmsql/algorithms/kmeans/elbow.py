@@ -8,8 +8,9 @@ import polars as pl
 from dmsql import arguments, progress
 from dmsql.algorithms.kmeans.fitting import Search, Starts, training_rows
 from dmsql.algorithms.kmeans.held_rows import Members
-from dmsql.algorithms.kmeans.lloyd import MAX_CLUSTERS, Floats, lloyd
+from dmsql.algorithms.kmeans.lloyd import MAX_CLUSTERS, lloyd
 from dmsql.algorithms.kmeans.silhouette import SILHOUETTE_SAMPLE, silhouettes
+from dmsql.arrays import Floats
 from dmsql.engines.inputs import Data
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidArgument

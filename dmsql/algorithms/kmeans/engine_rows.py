@@ -13,8 +13,9 @@ import polars as pl
 
 from dmsql import kernels, syntax
 from dmsql.algorithms.kmeans.held_rows import Members, row_bytes
-from dmsql.algorithms.kmeans.lloyd import CAUTION, Floats, Tally
+from dmsql.algorithms.kmeans.lloyd import CAUTION, Tally
 from dmsql.algorithms.kmeans.samples import Sample
+from dmsql.arrays import Floats
 from dmsql.engines.source import Source
 from dmsql.features import Encoding, Training
 from dmsql.queries import kmeans as queries

@@ -13,11 +13,12 @@ from dmsql import arguments, progress
 from dmsql.algorithms.kmeans import samples
 from dmsql.algorithms.kmeans.engine_rows import EngineRows, measured
 from dmsql.algorithms.kmeans.held_rows import HeldRows, Members, row_bytes
-from dmsql.algorithms.kmeans.lloyd import MAX_CLUSTERS, Floats, Rows, Tally, in_order, lloyd
+from dmsql.algorithms.kmeans.lloyd import MAX_CLUSTERS, Rows, Tally, in_order, lloyd
 from dmsql.algorithms.kmeans.model import KMeans
 from dmsql.algorithms.kmeans.samples import Sample
 from dmsql.algorithms.kmeans.segments import read_centroids
 from dmsql.algorithms.kmeans.starts import best_start
+from dmsql.arrays import Floats
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names, Source
 from dmsql.features import MISSING, Training, learn

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmsql import kernels
-from dmsql.algorithms.kmeans.lloyd import CAUTION, Floats, Tally, in_order
+from dmsql.algorithms.kmeans.lloyd import CAUTION, Tally, in_order
+from dmsql.arrays import Floats
 
 BLOCK = 65_536  # Up to this many rows, a step stays on the caller's thread.
 _VALUES = 2**22  # Of a pair of tasks, so that they outlast being handed out.

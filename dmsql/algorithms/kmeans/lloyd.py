@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmsql import kernels
+from dmsql.arrays import Floats
 from dmsql.errors import InvalidData
-
-Floats = NDArray[np.float64]
 
 # Rounding differs between engines and row orders, so it must not settle a tie. Each later cluster
 # has its squared distances stretched by this much more, which sends a tied row to the first.

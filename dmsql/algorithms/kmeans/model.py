@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from dmsql import kernels, syntax
 from dmsql.algorithms.kmeans import segments
 from dmsql.algorithms.kmeans.held_rows import Members
-from dmsql.algorithms.kmeans.lloyd import Floats, Solution, in_order
+from dmsql.algorithms.kmeans.lloyd import Solution, in_order
 from dmsql.algorithms.metric_space import CACHED_ROWS
 from dmsql.algorithms.model import HEADER, Exportable, Model, Parts, require
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Rows, Source
 from dmsql.engines.sql_source import SqlSource
@@ -30,7 +31,7 @@ class KMeans(Model, Exportable):
 
     encoding: Encoding
     _means: Floats  # A row a cluster, in original units. A category's coordinate is its share.
-    _sizes: NDArray[np.int64]
+    _sizes: Ints
     _within: Floats
     bss: float
     iterations: int

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from dmsql import kernels, syntax
 from dmsql.algorithms.kmeans import samples
 from dmsql.algorithms.kmeans.fitting import training_rows
-from dmsql.algorithms.kmeans.lloyd import MAX_CLUSTERS, Floats, Tally, between
+from dmsql.algorithms.kmeans.lloyd import MAX_CLUSTERS, Tally, between
 from dmsql.algorithms.kmeans.samples import Sample
 from dmsql.algorithms.kmeans.silhouette import SILHOUETTE_SAMPLE, silhouettes
 from dmsql.algorithms.metric_space import CACHED_ROWS
+from dmsql.arrays import Floats
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import MissingValues, TooLarge

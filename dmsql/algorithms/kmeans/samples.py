@@ -10,7 +10,8 @@ import polars as pl
 
 from dmsql import kernels, syntax
 from dmsql.algorithms.kmeans.held_rows import BLOCK, HeldRows, Members
-from dmsql.algorithms.kmeans.lloyd import Floats, Tally, in_order
+from dmsql.algorithms.kmeans.lloyd import Tally, in_order
+from dmsql.arrays import Floats
 from dmsql.engines.inputs import source_of
 from dmsql.engines.source import Source
 from dmsql.features import Training

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from dmsql.algorithms.kmeans.lloyd import Floats
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source
 from dmsql.errors import Error, InvalidArgument
@@ -69,7 +68,7 @@ def read_centroids(table: Data, encoding: Encoding, k: int) -> Floats:
     return np.ascontiguousarray(centroids)
 
 
-def describe(encoding: Encoding, means: Floats, sizes: NDArray[np.int64]) -> str:
+def describe(encoding: Encoding, means: Floats, sizes: Ints) -> str:
     """A column a cluster and one for all the rows, a line a feature or category."""
     shown = min(len(sizes), _SHOWN_CLUSTERS)
     means = np.vstack([means[:shown], np.average(means, axis=0, weights=sizes)])

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dmsql import kernels
-from dmsql.algorithms.kmeans.lloyd import Floats
 from dmsql.algorithms.kmeans.samples import Sample
+from dmsql.arrays import Floats
 
 SILHOUETTE_SAMPLE = 5_000  # Up to this many rows it is exact. The work grows with their square.
 

@@ -7,8 +7,9 @@ from numpy.random import Generator
 
 from dmsql import kernels
 from dmsql.algorithms.kmeans.held_rows import HeldRows
-from dmsql.algorithms.kmeans.lloyd import Floats, Tally, lloyd
+from dmsql.algorithms.kmeans.lloyd import Tally, lloyd
 from dmsql.algorithms.kmeans.samples import Sample
+from dmsql.arrays import Floats
 
 _TIE = 1e-9
 _STEPS = 100  # A start need only be good enough to compare: the best one converges later.

@@ -8,7 +8,7 @@ import polars as pl
 from dmsql import syntax
 from dmsql.algorithms.knn.voters import Voters
 from dmsql.algorithms.predictor import TOLERANCE, Request
-from dmsql.algorithms.target import Floats, Integers
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.source import Source
 from dmsql.features import TARGET
 from dmsql.queries import knn_search, knn_votes
@@ -70,7 +70,7 @@ def _election(
     return election, {knn_search.VOTERS: placed, knn_votes.KS: pl.DataFrame({"k": ks})}
 
 
-def _cells(points: Floats, least: float) -> tuple[list[tuple[int, float]], list[Integers]]:
+def _cells(points: Floats, least: float) -> tuple[list[tuple[int, float]], list[Ints]]:
     """The splits of a k-d tree, and the points of each leaf: `least` or more, or else all."""
     splits, cells = [], [np.arange(len(points))]
     while len(cells[-1]) // 2 >= least:  # The last is the smallest.

@@ -15,7 +15,8 @@ from dmsql.algorithms.knn.voters import Voters
 from dmsql.algorithms.metric_space import MetricSpace
 from dmsql.algorithms.model import HEADER, Parts, require
 from dmsql.algorithms.predictor import TOLERANCE, Predictor, Request, tuning_table
-from dmsql.algorithms.target import Floats, Target
+from dmsql.algorithms.target import Target
+from dmsql.arrays import Floats
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source, listing
 from dmsql.errors import InvalidArgument, TooLarge, UnknownColumn

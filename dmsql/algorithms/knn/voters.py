@@ -10,7 +10,8 @@ import polars as pl
 from dmsql import kernels
 from dmsql.algorithms.metric_space import MetricSpace
 from dmsql.algorithms.predictor import TOLERANCE, Request
-from dmsql.algorithms.target import Floats, Integers, Target
+from dmsql.algorithms.target import Target
+from dmsql.arrays import Floats, Ints
 from dmsql.errors import InvalidData, TooLarge
 from dmsql.progress import Bar
 
@@ -146,9 +147,7 @@ class Voters:
         return np.bincount(self._voter_of + 1, terms)[1:].astype(np.float64)
 
 
-def _distinct(
-    space: MetricSpace, values: pl.DataFrame, classes: Integers
-) -> tuple[Floats, Integers, Integers]:
+def _distinct(space: MetricSpace, values: pl.DataFrame, classes: Ints) -> tuple[Floats, Ints, Ints]:
     """The points to search with, the first row of each, and each row's point or else -1."""
     points = space.points(values)
     rows = point_of = np.arange(len(points))

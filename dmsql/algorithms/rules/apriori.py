@@ -11,17 +11,17 @@ from dmsql.algorithms.rules.counting import HeldBaskets, count_items, row_bytes
 from dmsql.algorithms.rules.levels import Level
 from dmsql.algorithms.rules.rows import BasketRows
 from dmsql.algorithms.rules.search import KINDS, Search
+from dmsql.arrays import Codes, Flags, Ints
 
 if TYPE_CHECKING:
-    from dmsql.kernels.baskets import Flags
-    from dmsql.kernels.sets import Codes, Counts, Sets
+    from dmsql.kernels.sets import Sets
 
 
 class Itemsets(NamedTuple):
     sets: "Sets"  # Of places in `names`. Each set is sorted, but the sets are in no order.
-    counts: "Counts"
+    counts: Ints
     names: pl.Series
-    sides: "Flags"  # For each side of a rule, the names that may stand on it.
+    sides: Flags  # For each side of a rule, the names that may stand on it.
     baskets: int
 
 
@@ -67,12 +67,12 @@ def apriori(rows: BasketRows, search: Search) -> Itemsets:
 def _finish(
     baskets: "Sets",
     level: Level,
-    counts: "Counts",
-    places: "Codes",
-    sides: "Flags",
+    counts: Ints,
+    places: Codes,
+    sides: Flags,
     needed: int,
     search: Search,
-) -> tuple["Sets", "Counts"]:
+) -> tuple["Sets", Ints]:
     """The results of this level's size and larger, from the kernel."""
     items = level.items[np.argsort(counts[level.items], kind="stable")]
     ranks = np.full(len(counts), -1, np.int32)

@@ -10,12 +10,13 @@ from dmsql.algorithms.rules import levels
 from dmsql.algorithms.rules.levels import Level
 from dmsql.algorithms.rules.rows import BasketRows, as_sets, encode, plain, prefix_tree
 from dmsql.algorithms.rules.search import Search
+from dmsql.arrays import Codes, Ints
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData
 from dmsql.queries import rules as queries
 
 if TYPE_CHECKING:
-    from dmsql.kernels.sets import Codes, Counts, Sets
+    from dmsql.kernels.sets import Sets
 
 _ROW_BYTES = 64  # A basket id, an item, and the kernel's copies of them.
 _CODE_BYTES = 32  # The same, once the engine has coded and grouped them.
@@ -82,7 +83,7 @@ class EngineBaskets:
         items = items.with_columns(plain(items["item"]).cast(rows.dtype)).drop_nulls()
         items = items.sort("total", "item")  # Rare items first keep the walks down a tree few.
         self.names: pl.Series = items["item"]
-        self.counts: Counts = items["total"].to_numpy()
+        self.counts: Ints = items["total"].to_numpy()
 
     def fit(self, level: Level) -> bool:
         return bool(self.counts[level.items].sum() * _CODE_BYTES <= self._long.memory)
@@ -105,11 +106,11 @@ class EngineBaskets:
             return self._count_guesses(baskets, guesses)
         return [self._count_extensions(baskets, level.codes)]
 
-    def _coded(self, items: "Codes", at_least: int) -> Source:
+    def _coded(self, items: Codes, at_least: int) -> Source:
         codes = pl.DataFrame({"item": self.names.gather(items), "code": items})
         return self._long.query(queries.coded(at_least), codes=codes)
 
-    def _count_guesses(self, baskets: Source, guesses: list["Codes"]) -> list[Level]:
+    def _count_guesses(self, baskets: Source, guesses: list[Codes]) -> list[Level]:
         sets = kernels.sets.concatenate([kernels.sets.from_rows(guess) for guess in guesses])
         tree = prefix_tree(sets, len(self.names), stop_from=guesses[0].shape[1])
         counts = np.zeros(tree.nodes.max(initial=0) + 1, np.int64)
@@ -122,7 +123,7 @@ class EngineBaskets:
             for guess, counts in zip(guesses, by_level, strict=False)
         ]
 
-    def _count_extensions(self, baskets: Source, codes: "Codes") -> Level:
+    def _count_extensions(self, baskets: Source, codes: Codes) -> Level:
         tree = prefix_tree(kernels.sets.from_rows(codes), len(self.names), stop_from=codes.shape[1])
         query = queries.count_extensions(tree, self._needed, self._search.room + 1)
         counted = baskets.query(query, **tree.edges).collect()
@@ -131,7 +132,7 @@ class EngineBaskets:
         return Level(larger, counted["baskets"].to_numpy())
 
 
-def _guesses(codes: "Codes", deepest: int) -> list["Codes"]:
+def _guesses(codes: Codes, deepest: int) -> list[Codes]:
     """Candidates, then candidates from those as if all were frequent, while they are few."""
     guesses: list[Codes] = []
     spare = _CANDIDATES

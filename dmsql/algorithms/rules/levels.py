@@ -1,24 +1,23 @@
 """The itemsets of one size, as sorted rows of item codes, and the candidates that they give."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-if TYPE_CHECKING:
-    from dmsql.kernels.sets import Codes, Counts
+from dmsql.arrays import Codes, Ints
 
 
 class Level(NamedTuple):
-    codes: "Codes"  # Itemsets by places.
-    counts: "Counts"
+    codes: Codes  # Itemsets by places.
+    counts: Ints
 
     @property
     def size(self) -> int:
         return int(self.codes.shape[1])
 
     @property
-    def items(self) -> "Codes":
+    def items(self) -> Codes:
         return np.flatnonzero(np.bincount(self.codes.ravel())).astype(np.int32)
 
     def of_kind(self, kind: str, following: "Level | None") -> "Level":
@@ -34,13 +33,13 @@ class Level(NamedTuple):
         return Level(kept[places].to_numpy(), kept["count"].to_numpy())
 
 
-def joins(codes: "Codes") -> int:
+def joins(codes: Codes) -> int:
     """How many pairs of sets differ only in their last item: the candidates before pruning."""
     family = _frame(codes).group_by(_places(codes.shape[1] - 1)).len()["len"]
     return int((family.cast(pl.Int64) * (family - 1) // 2).sum())
 
 
-def candidates(codes: "Codes") -> "Codes":
+def candidates(codes: Codes) -> Codes:
     """The sets one larger, all of whose parts are among these sets of two or more items."""
     size, level = codes.shape[1], _frame(codes)
     *prefix, last, added = places = _places(size + 1)
@@ -55,5 +54,5 @@ def _places(size: int) -> list[str]:
     return [f"item{place}" for place in range(size)]
 
 
-def _frame(codes: "Codes") -> pl.DataFrame:
+def _frame(codes: Codes) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(_places(codes.shape[1]), codes.T, strict=True)))

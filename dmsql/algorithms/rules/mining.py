@@ -11,11 +11,11 @@ from dmsql import arguments, kernels
 from dmsql.algorithms.rules.apriori import Itemsets, apriori
 from dmsql.algorithms.rules.rows import BasketRows, as_lists
 from dmsql.algorithms.rules.search import MAX_RESULTS, SIDES, Search, limit, share
+from dmsql.arrays import Codes
 from dmsql.engines.inputs import Data, source_of
 
 if TYPE_CHECKING:
     from dmsql.kernels.rules import Wanted
-    from dmsql.kernels.sets import Codes
 
 T = TypeVar("T")
 
@@ -114,7 +114,7 @@ def _in_dictionary_order(found: Itemsets) -> Itemsets:
     )
 
 
-def _derive(found: Itemsets, wanted: "Wanted", search: Search) -> Iterator["Codes"]:
+def _derive(found: Itemsets, wanted: "Wanted", search: Search) -> Iterator[Codes]:
     """The rules in batches, for as long as the work stays within its limit."""
     steps = len(found.sets.items) // 2  # Linking each set to its parts comes first.
     batches = kernels.rules.derive(found.sets, found.counts, found.sides, wanted)
@@ -126,16 +126,16 @@ def _derive(found: Itemsets, wanted: "Wanted", search: Search) -> Iterator["Code
     raise search.too_many(search.most_candidates, "candidate rules", _FEWER_RULES)
 
 
-def _measure(rules: "Codes", found: Itemsets) -> dict[str, NDArray[Any]]:
+def _measure(rules: Codes, found: Itemsets) -> dict[str, NDArray[Any]]:
     values = kernels.rule_measures.measure(found.counts.take(rules), found.baskets)
     return dict(zip(MEASURES, values, strict=True))
 
 
-def _best(rules: "Codes", found: Itemsets, by: str, top: int) -> "Codes":
+def _best(rules: Codes, found: Itemsets, by: str, top: int) -> Codes:
     """The first `top` by the measure, then by lift and count, then in dictionary order."""
     ordering = kernels.ordering
 
-    def first(part: "Codes") -> "Codes":
+    def first(part: Codes) -> Codes:
         measures = _measure(part, found)
         fields = [ordering.descending(measures[name]) for name in dict.fromkeys([by, *_TIES])]
         return part.take(ordering.order([*fields, *part[:2].astype(np.uint64)])[:top], axis=1)
@@ -153,7 +153,7 @@ def _describe_itemsets(chosen: NDArray[Any], found: Itemsets) -> pl.DataFrame:
     return pl.DataFrame({"itemset": itemsets, "count": counts, "support": counts / found.baskets})
 
 
-def _describe_rules(rules: "Codes", found: Itemsets) -> pl.DataFrame:
+def _describe_rules(rules: Codes, found: Itemsets) -> pl.DataFrame:
     sides = [as_lists(found.sets, rules[at], found.names).alias(SIDES[at]) for at in range(2)]
     measures = [
         pl.Series(name, values, nan_to_null=name == "conviction")

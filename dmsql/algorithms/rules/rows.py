@@ -11,12 +11,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dmsql import kernels
+from dmsql.arrays import Codes
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidArgument
 from dmsql.queries import rules as queries
 
 if TYPE_CHECKING:
-    from dmsql.kernels.sets import Codes, Sets
+    from dmsql.kernels.sets import Sets
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def plain(values: pl.Series) -> pl.Series:
     return values if values.dtype == (kind := plain_type(values.dtype)) else values.cast(kind)
 
 
-def encode(values: pl.Series) -> tuple["Codes", pl.Series]:
+def encode(values: pl.Series) -> tuple[Codes, pl.Series]:
     """Each value's place in a list of distinct values, which may hold others too. A gap is -1."""
     if values.dtype.is_integer() and not values.has_nulls() and values.dtype != pl.Int128:
         low, high = values.min(), values.max()

@@ -3,19 +3,15 @@
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from dmsql import arguments
 from dmsql.algorithms.rules.rows import plain
+from dmsql.arrays import Flags, Ints
 from dmsql.engines.source import listing
 from dmsql.errors import InvalidArgument, TooLarge
-
-if TYPE_CHECKING:
-    from dmsql.kernels.baskets import Flags
-    from dmsql.kernels.sets import Counts
 
 KINDS = ("all", "closed", "maximal")
 MAX_RESULTS = 10_000_000
@@ -75,7 +71,7 @@ class Search:
         sizes = range(1, min(self.max_size, 64) + 1) if self.kind == "all" else ()
         return next((size for size in sizes if 2**size - 1 > most), NO_LIMIT)
 
-    def sides(self, names: pl.Series, counts: "Counts") -> "Flags":
+    def sides(self, names: pl.Series, counts: Ints) -> Flags:
         """A row for each side of a rule: which items may stand on it."""
         sides = np.ones((len(SIDES), len(names)), bool)
         for argument, items in self.listed.items():

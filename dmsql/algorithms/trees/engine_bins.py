@@ -15,8 +15,8 @@ import polars as pl
 
 from dmsql import kernels
 from dmsql.algorithms.trees.layout import Layout
-from dmsql.algorithms.trees.nodes import Floats, Ints
 from dmsql.algorithms.trees.search import Search
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.inputs import source_of
 from dmsql.engines.source import Source
 from dmsql.errors import InvalidData

@@ -12,8 +12,9 @@ from dmsql.algorithms.trees import engine_bins
 from dmsql.algorithms.trees.engine_bins import EngineBins, Ranges, require_same_rows
 from dmsql.algorithms.trees.held_rows import HeldRows
 from dmsql.algorithms.trees.layout import FEWEST_BINS, Layout
-from dmsql.algorithms.trees.nodes import Floats, Groups, Ints, Splits
+from dmsql.algorithms.trees.nodes import Groups, Splits
 from dmsql.algorithms.trees.search import Search, batches, join
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.source import Source
 from dmsql.queries import tree_histograms as queries
 

@@ -13,8 +13,9 @@ from dmsql.algorithms.trees.growth import Growth, Rows, assemble, summarize
 from dmsql.algorithms.trees.held_rows import HeldRows
 from dmsql.algorithms.trees.layout import Layout
 from dmsql.algorithms.trees.model import Tree
-from dmsql.algorithms.trees.nodes import Groups, Ints, weakest
+from dmsql.algorithms.trees.nodes import Groups, weakest
 from dmsql.algorithms.trees.search import Search
+from dmsql.arrays import Ints
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import InvalidData, TooLarge

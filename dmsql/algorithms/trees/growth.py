@@ -7,8 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from dmsql.algorithms.trees.nodes import Floats, Groups, Ints, Nodes, Splits
+from dmsql.algorithms.trees.nodes import Groups, Nodes, Splits
 from dmsql.algorithms.trees.search import Search, class_loss
+from dmsql.arrays import Floats, Ints
 from dmsql.errors import TooLarge
 from dmsql.progress import Bar
 

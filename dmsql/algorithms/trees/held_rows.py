@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from dmsql import kernels
-from dmsql.algorithms.trees.nodes import Floats, Groups, Ints, Splits
+from dmsql.algorithms.trees.nodes import Groups, Splits
 from dmsql.algorithms.trees.search import Search, batches, join
+from dmsql.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from dmsql.kernels.tree_bins import Bins

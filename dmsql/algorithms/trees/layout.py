@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from dmsql import kernels
-from dmsql.algorithms.trees.nodes import Floats, Ints
 from dmsql.algorithms.trees.search import Search
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.source import Source
 from dmsql.features import Profile
 from dmsql.queries import tree_histograms as queries

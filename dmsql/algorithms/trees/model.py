@@ -14,8 +14,9 @@ from dmsql.algorithms.model import HEADER, Exportable, Parts, require
 from dmsql.algorithms.predictor import Predictor, Request, tuning_table
 from dmsql.algorithms.target import Target
 from dmsql.algorithms.trees import node_losses, storage, wording
-from dmsql.algorithms.trees.nodes import Floats, Ints, Nodes
+from dmsql.algorithms.trees.nodes import Nodes
 from dmsql.algorithms.trees.search import CRITERIA
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Source
 from dmsql.features import Encoding

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dmsql.algorithms.trees.nodes import Floats, Ints, Nodes
+from dmsql.algorithms.trees.nodes import Nodes
+from dmsql.arrays import Floats, Ints
 from dmsql.engines.source import Source
 from dmsql.queries import trees as queries
 from dmsql.syntax import Node

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dmsql import kernels
 from dmsql.algorithms.predictor import TOLERANCE
+from dmsql.arrays import Flags, Floats, Ints
 from dmsql.features import Feature
 from dmsql.queries import trees as queries
 from dmsql.syntax import Node
@@ -20,10 +21,6 @@ from dmsql.syntax import Node
 if TYPE_CHECKING:
     from dmsql.kernels.tree_walk import Routes
 
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 
 NOISE = 1e-14
 """A share of the root's impurity that is only rounding."""

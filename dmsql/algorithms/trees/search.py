@@ -9,7 +9,8 @@ import numpy as np
 
 from dmsql import kernels
 from dmsql.algorithms.predictor import TOLERANCE
-from dmsql.algorithms.trees.nodes import Flags, Floats, Groups, Ints, Splits
+from dmsql.algorithms.trees.nodes import Groups, Splits
+from dmsql.arrays import Flags, Floats, Ints
 
 if TYPE_CHECKING:
     from dmsql.kernels.tree_bins import Bins, Cuts
