@@ -72,6 +72,8 @@ CREATE OR REPLACE MACRO __dm_transformed
         WHEN f.is_category THEN coalesce(texts[f.place], f.fill_text)
         WHEN isinf(numbers[f.place]) THEN __dm_infinite(f.name)
         WHEN numbers[f.place] IS NULL THEN f.fill_text
+        WHEN regexp_matches(texts[f.place], ':\d\d\.\d{7}')
+            THEN error(concat('The column ''', f.name, ''' has nanoseconds, which dm_transform would lose. Cast it to TIMESTAMP.'))
         ELSE texts[f.place]
     END, typed);
 

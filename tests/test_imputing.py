@@ -1,6 +1,7 @@
 import datetime
 import math
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -72,6 +73,17 @@ def test_a_time_zone_keeps_its_instants(source):
     zoned = GAPPY.select("id", pl.col("seen").dt.replace_time_zone("Europe/Oslo"))
     filled = collect(dmsql.imputer(source(zoned), "seen").transform(source(zoned))).sort("id")
     assert filled["seen"].dt.convert_time_zone("UTC").dt.hour().to_list() == [11, 17, 14, 14, 14]
+
+
+def test_nanoseconds_survive(local, bare):
+    rows = pl.DataFrame(
+        {"seen": pl.Series([1_000_000_001, None, 3_000_000_007]).cast(pl.Datetime("ns"))}
+    )
+    model, expected = rows.dm.imputer("seen"), [1_000_000_001, 2_000_000_000, 3_000_000_007]
+    store(bare, t=rows, m=model.to_frame())
+    assert collect(model.transform(local(rows)))["seen"].dt.epoch("ns").to_list() == expected
+    with pytest.raises(duckdb.Error, match="'seen' has nanoseconds"):
+        bare.sql("FROM dm_transform('t', 'm')").pl()
 
 
 def test_a_column_of_gaps_has_nothing_to_fill_from():

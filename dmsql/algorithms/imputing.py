@@ -48,8 +48,8 @@ class Imputer(Transformer):
             x = fill("CAST(:x AS VARCHAR)", x=x) if kind == "text" else feature.read(source)
         elif kind == "number" and source is not None:
             x = features.label(source, name)
-        elif feature.type == "timestamptz":
-            if kind != "timestamptz":
+        elif feature.type == "timestamptz" or feature.type == kind == "timestamp":
+            if kind != feature.type:
                 x = fill("__dm_from_utc_micros(__dm_micros(:x))", x=x)
             return fill("__dm_filled_instant(:x, :fill)", x=x, fill=value)
         return fill("coalesce(:x, :fill)", x=x, fill=value)
