@@ -234,6 +234,10 @@ def mllib(given):
     return tree.fit(vectors)
 
 
+def same_leading_feature(ours, theirs):
+    return ours.importances["feature"][0] == WIDE[theirs.featureImportances.toArray().argmax()]
+
+
 LARGE = [
     *(
         Job(
@@ -242,16 +246,19 @@ LARGE = [
             {"duckdb": shallow},
             megabytes=2000,
         )
-        for millions in (5, 50)
+        for millions in (5, 20, 50)
     ),
-    Job(
-        "tree on Spark, 2M x 10, depth 6, a budget of 40 MB",
-        lambda: large.on_spark(large.parquet(2_000_000, part), "40MB", shallow_on_spark, mllib),
-        {"spark": shallow_on_spark},
-        {"MLlib": mllib},
-        lambda ours, theirs: (
-            ours.importances["feature"][0] == WIDE[theirs.featureImportances.toArray().argmax()]
-        ),
-        speedup=1,
+    *(
+        Job(
+            f"tree on Spark, {millions}M x 10, depth 6, a budget of {megabytes} MB",
+            lambda rows=millions * 10**6, memory=megabytes * 10**6: large.on_spark(
+                large.parquet(rows, part), memory, shallow_on_spark, mllib
+            ),
+            {"spark": shallow_on_spark},
+            {"MLlib": mllib},
+            same_leading_feature,
+            speedup=1,
+        )
+        for millions, megabytes in [(2, 40), (12, 256)]  # Over four times the budget.
     ),
 ]
