@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-lowest lint bench
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -10,6 +10,13 @@ demo: .venv/.core
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+# The same tests on the oldest libraries that pyproject.toml allows.
+test-lowest: | $(BIN)/python
+	$(PYTHON) -m venv --clear .venv/lowest
+	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv/lowest/pins.txt
+	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/pins.txt --editable ".[test]"
+	.venv/lowest/bin/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: .venv/.test
 	$(BIN)/ruff check .
