@@ -55,7 +55,7 @@ class Encoding:
         return [f"x{position}" for position in range(len(self))]
 
     def width(self, one_hot: bool = True) -> int:
-        sizes = {f.name: len(f.categories) for f in self if f.categories is not None and one_hot}
+        sizes = self._one_hot_sizes(one_hot)
         width = len(self) - len(sizes) + sum(sizes.values())
         if width > MAX_WIDTH and sizes:
             widest = max(sizes, key=lambda name: sizes[name])
@@ -94,7 +94,8 @@ class Encoding:
     def matrix(self, values: pl.DataFrame, one_hot: bool = True) -> Floats:
         """`encode`, as an array with a row for each encoded column. NaN is a gap."""
         matrix = np.empty((self.width(one_hot), values.height))
-        sizes = (len(f.categories) if one_hot and f.categories is not None else 1 for f in self)
+        wide = self._one_hot_sizes(one_hot)
+        sizes = (wide.get(name, 1) for name in self.names)
         blocks = [matrix[start:stop] for start, stop in pairwise(accumulate(sizes, initial=0))]
 
         def encode_one(position: int) -> None:
@@ -151,6 +152,10 @@ class Encoding:
         if not features:
             raise InvalidModel("The model is damaged: it has no features.")
         return cls(tuple(features))
+
+    def _one_hot_sizes(self, one_hot: bool) -> dict[str, int]:
+        """By name, the columns of each one-hot feature. Any other feature has one."""
+        return {f.name: len(f.categories) for f in self if f.categories is not None and one_hot}
 
 
 def _scale_into(scaled: Floats, values: pl.Series, feature: Feature) -> None:
