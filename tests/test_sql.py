@@ -1,5 +1,6 @@
 """The SQL interface as a whole: installing, what a fit can see, names, and the official client."""
 
+import gc
 import io
 import re
 import subprocess
@@ -13,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import dmsql
 from dmsql.engines import macros
-from dmsql.udf import ENTRIES, entry
+from dmsql.udf import ENTRIES, inbox
 from tests.conftest import store
 
 CLIENT = Path(sys.executable).with_name("duckdb")
@@ -175,8 +176,8 @@ def test_a_macro_reads_a_view_over_other_macros(request, fixture):
 
 
 def test_a_fit_runs_once_and_gets_a_long_table_in_order(con, monkeypatch):
-    seen, frame = [], entry._frame
-    monkeypatch.setattr(entry, "_frame", lambda lists: seen.append(frame(lists)) or seen[-1])
+    seen, redeem = [], inbox.redeem
+    monkeypatch.setattr(inbox, "redeem", lambda receipt: seen.append(redeem(receipt)) or seen[-1])
     con.sql("CREATE TABLE t AS SELECT range AS x FROM range(1000000)")
     con.sql("CREATE VIEW odd AS FROM t WHERE x % 2 = 1")
     con.sql("CREATE VIEW few AS FROM t LIMIT 9")
@@ -195,6 +196,46 @@ def test_an_option_may_come_from_an_outer_query(con):
     sums = "SELECT n, (SELECT sum(wss) FROM dm_kmeans('t', ['x'], k := n)) FROM range(2, 4) AS r(n)"
     expected = {k: ROWS.dm.kmeans("x", k=k).wss for k in (2, 3)}
     assert dict(con.sql(sums).fetchall()) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("lossless", [False, True])
+def test_every_call_in_one_query_gets_its_own_rows(con, lossless):
+    con.sql(f"SET arrow_lossless_conversion = {lossless}")
+    con.sql("CREATE TABLE t AS SELECT range AS x FROM range(5001)")
+    con.sql("CREATE TABLE few AS SELECT 2 * x AS x FROM t LIMIT 3")
+    center = "(SELECT max(center) FROM dm_scaler('{}', 'x', method := {}))".format
+    both = f"SELECT {center('t', repr('zscore'))}, {center('few', repr('zscore'))}"
+    con.sql(f"PREPARE twice AS {both}")
+    for query in (both, "EXECUTE twice", "EXECUTE twice"):
+        assert con.sql(query).fetchall() == [(2500, 2)]
+    for table, mean in [("t", 2500), ("few", 2)]:
+        each = center(table, "if(n % 2 = 0, 'zscore', 'minmax')")
+        found = con.sql(f"SELECT {each} FROM range(6) AS r(n) ORDER BY n").fetchall()
+        assert found == [(mean,), (0,)] * 3
+    for method in ("'zscore'", "if(n < 9, 'zscore', '')"):
+        rounds = f"SELECT 0e0 UNION ALL SELECT n + {center('few', method)} FROM r WHERE n < 5"
+        found = con.sql(f"WITH RECURSIVE r(n) AS ({rounds}) FROM r").fetchall()
+        assert found == [(0,), (2,), (4,), (6,)]
+
+
+def test_the_rows_of_a_failed_fit_are_let_go():
+    def waiting():
+        return sum(len(deliveries) for _, deliveries in inbox._waiting.values())
+
+    gc.collect()
+    before, connection = waiting(), duckdb.connect()
+    dmsql.install(connection)
+    connection.sql("CREATE VIEW t AS SELECT if(range < 9e4, 1, error('late')) x FROM range(99999)")
+    connection.sql("CREATE VIEW few AS SELECT 3 AS x")
+    for _ in range(2):
+        assert dmsql.load(connection.sql("FROM dm_scaler('few', 'x')")).stats["center"][0] == 3
+        assert waiting() == before
+        with pytest.raises(duckdb.Error, match="late"):
+            connection.sql("FROM dm_scaler('t', 'x')").fetchall()
+        assert waiting() == before + 1
+    del connection
+    gc.collect()
+    assert waiting() == before
 
 
 def test_a_cut_names_its_column(bare):

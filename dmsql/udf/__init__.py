@@ -1,7 +1,11 @@
 """The SQL entry point: `install` puts the macros, and the drivers behind them, on a connection."""
 
+import itertools
 import re
+import weakref
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import duckdb
 
@@ -10,7 +14,7 @@ from dmsql.engines import macros
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.duckdb import Connection, reporting
 from dmsql.errors import InvalidArgument
-from dmsql.udf import hierarchical, kmeans, knn, rules, scaling, trees
+from dmsql.udf import hierarchical, inbox, kmeans, knn, rules, scaling, trees
 from dmsql.udf.entry import Entry
 
 ENTRIES: list[Entry] = [
@@ -22,6 +26,7 @@ ENTRIES: list[Entry] = [
     *trees.ENTRIES,
 ]
 
+_SENDERS = itertools.count()
 _STATEMENT = re.compile(r"^(CREATE OR REPLACE|COMMENT ON) (MACRO (?:TABLE )?)", re.MULTILINE)
 
 
@@ -39,8 +44,11 @@ def install(con: Connection, *, persistent: bool = False) -> None:
         if arguments.flag("persistent", persistent):
             _store(con)
         con.sql(macros.script().replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO"))
+        sender, receiver = next(_SENDERS), _function(con, "dm_receive", inbox.receive, "BOOLEAN")
+        weakref.finalize(con, inbox.discard, sender)
         for entry in ENTRIES:
-            con.sql(entry.definition(_callback(con, entry)))
+            callback = _function(con, entry.name, entry.serve, entry.return_type)
+            con.sql(entry.definition(callback, receiver, sender))
 
 
 def _store(con: Connection) -> None:
@@ -58,22 +66,24 @@ def _store(con: Connection) -> None:
     con.sql(_STATEMENT.sub(lambda match: f"{match[1]} {match[2]}{home}", macros.script()))
 
 
-def _callback(con: Connection, entry: Entry, attempt: int = 0) -> str:
-    """The name of the entry's scalar function, which is created unless the database has it."""
-    name = f"__{entry.name}_python_{attempt}"
+def _function(
+    con: Connection, stem: str, function: Callable[..., Any], returns: str, attempt: int = 0
+) -> str:
+    """The name of a scalar function in SQL, which is created unless the database has it."""
+    name = f"__{stem}_python_{attempt}"
     with suppress(duckdb.CatalogException):
         con.sql(f"SELECT {name}(NULL, NULL)")
         return name
     try:
         con.create_function(  # type: ignore[call-overload]
             name,
-            entry.serve,
+            function,
             None,
-            duckdb.sqltype(entry.return_type),
+            duckdb.sqltype(returns),
             type="arrow",
             null_handling="special",
             side_effects=True,
         )
     except duckdb.NotImplementedException:  # A name that a rollback took away cannot be reused.
-        return _callback(con, entry, attempt + 1)
+        return _function(con, stem, function, returns, attempt + 1)
     return name

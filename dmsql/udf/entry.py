@@ -1,8 +1,8 @@
 """A table macro that calls a Python driver: its SQL side and its Python side.
 
 DuckDB has no table functions in Python, and a function cannot query its own connection. So the
-macro gathers the columns it needs into lists, passes them to one call of a scalar function, and
-unnests the answer. That way a fit sees all that its caller sees.
+macro sends the columns it needs to the `inbox`, makes one call of a scalar function, and unnests
+the answer. That way a fit sees all that its caller sees.
 """
 
 import inspect
@@ -10,18 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from dmsql.algorithms.model import Model
 from dmsql.engines.dialect import Dialect, sql_type
-from dmsql.errors import Error, InvalidData
-
-ROW = "__dm_row"
+from dmsql.errors import Error
+from dmsql.udf import inbox
+from dmsql.udf.inbox import ROW
 
 _quoted, _constant = Dialect().quote, Dialect().constant
 
@@ -61,20 +59,22 @@ class Entry:
         fields = (f"{_quoted(n)} {Dialect().text(sql_type(t))}" for n, t in self._sent.items())
         return f"STRUCT(fault VARCHAR, answer STRUCT({', '.join(fields)})[])"
 
-    def definition(self, callback: str) -> str:
-        """The statements that create the macro and its comment."""
+    def definition(self, callback: str, receiver: str, sender: int) -> str:
+        """The statements that create the macro and its comment, on the connection `sender`.
+
+        `callback` and `receiver` are the names that `serve` and `inbox.receive` have in SQL.
+        """
         parameters = ", ".join(map(_declared, self._parameters.values()))
         options = [name for name in self._parameters if name not in self.tables]
         packed = ", ".join(f"{_constant(name)}: {_quoted(name)}" for name in options) or "'_': 0"
-        # Joined, because a scalar subquery would copy each list value by value.
-        lists = ", ".join(f"__dm_{table}_lists" for table in self.tables)
-        gathered = ", ".join(f"__dm_{table}_packed" for table in self.tables)
-        steps = [self._gather(table, names) for table, names in self.tables.items()]
+        sent = ", ".join(f"__dm_{table}_sent" for table in self.tables)
+        receipts = ", ".join(f"__dm_{table}_receipt" for table in self.tables)
+        steps = [self._send(table, f"{{{packed}}}", receiver, sender) for table in self.tables]
         # The answer is read once and not materialized, since every such step would copy it.
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
             WITH {", ".join(steps)},
-            __dm_call AS (SELECT {callback}({{{packed}}}, {gathered}) AS __dm_r FROM {lists}),
+            __dm_call AS (SELECT {callback}({{{packed}}}, {receipts}) AS __dm_r FROM {sent}),
             __dm_returned AS (
                 SELECT __dm_r.answer AS __dm_answer FROM __dm_call
                 WHERE CASE WHEN __dm_r.fault IS NULL THEN true ELSE error(__dm_r.fault) END)
@@ -105,8 +105,9 @@ class Entry:
         types = {n: text[t.is_list] if isinstance(t, Like) else t for n, t in self.result.items()}
         return dict(pl.Schema(types))
 
-    def _gather(self, table: str, names: Sequence[str] | None) -> str:
-        wanted = "*"
+    def _send(self, table: str, options: str, receiver: str, sender: int) -> str:
+        """The ticket depends on the options, so that each call that they cause gets its own."""
+        wanted, names = "*", self.tables[table]
         if names is not None:
             wanted = " || ".join([f"['{ROW}']", *(f"__dm_names({_quoted(n)})" for n in names)])
         kept = "MATERIALIZED" if self.appends and table == "source" else "NOT MATERIALIZED"
@@ -115,12 +116,17 @@ class Entry:
                 FROM query_table(__dm_table_name({_quoted(table)}))),
             __dm_{table}_rows AS {kept} (
                 SELECT *, row_number() OVER () AS {ROW} FROM __dm_given_{table}),
-            __dm_{table}_lists AS (
-                SELECT struct_pack(UNPACK(COLUMNS(*))) AS __dm_{table}_packed
+            __dm_{table}_ticket AS MATERIALIZED (SELECT hash(uuid(), {options}) AS __dm_ticket),
+            __dm_{table}_sent AS (
+                SELECT {{
+                    'sender': {sender}, 'ticket': any_value(__dm_ticket),
+                    'sample': first(__dm_cells),
+                    'count': count(
+                        {receiver}({sender}, current_query_id(), __dm_ticket, __dm_cells) IS NULL)
+                }} AS __dm_{table}_receipt
                 FROM (
-                    SELECT list(COLUMNS({wanted}))
-                    FROM (SELECT * REPLACE (CAST({ROW} AS UINTEGER) AS {ROW})
-                        FROM __dm_{table}_rows)))"""
+                    SELECT struct_pack(UNPACK(COLUMNS({wanted}))) AS __dm_cells
+                    FROM __dm_{table}_rows), __dm_{table}_ticket)"""
 
     def _unpacked(self) -> str:
         names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]
@@ -144,7 +150,7 @@ class Entry:
         fault, answer = None, pl.DataFrame(schema=self._sent)
         try:
             given = {name: _plain(value) for name, value in options.items()}
-            given |= zip(self.tables, map(_frame, tables), strict=True)
+            given |= zip(self.tables, map(inbox.redeem, tables), strict=True)
             answer = self._call(given)
         except Error as error:
             fault = str(error)
@@ -164,21 +170,6 @@ class Entry:
 def model_table(model: type[Model], **own_types: object) -> dict[str, Any]:
     """The result of a fit. Each column that has a type of the user's needs its Like."""
     return {name: dtype or own_types[name] for name, dtype in model._columns().items()}
-
-
-def _frame(lists: pa.StructScalar) -> pl.DataFrame:
-    """The table that came as a list a column. Its values are not copied."""
-    columns = {}
-    for name, listed in lists.items():
-        if any(foreign in str(listed.type) for foreign in ("interval", "union")):
-            raise InvalidData(f"Polars has no type for the column {name!r}. Cast it first.")
-        columns[name] = listed.values if listed.is_valid else pa.array([], listed.type.value_type)
-    # Each thread gathers long runs of rows, but the runs come in any order.
-    numbers = columns.pop(ROW).to_numpy()
-    edges = [0, *(np.flatnonzero(numbers[1:] != numbers[:-1] + 1) + 1).tolist(), len(numbers)]
-    runs = sorted(pairwise(edges), key=lambda run: numbers[run[0] : run[0] + 1].tolist())
-    frame = pl.DataFrame(pa.table(columns))
-    return pl.concat([frame[start:stop] for start, stop in runs])
 
 
 def _plain(value: Any) -> Any:
