@@ -91,6 +91,39 @@ CREATE OR REPLACE MACRO __dm_part_ends(strata, shares) AS TABLE
             AS BIGINT)))) AS __dm_ends
     FROM __dm_dealing;
 
+-- The last place of each stratum's first part, and of its last but one, or NULL if no row is past it.
+-- A histogram finds the bucket in which a part ends, so only that bucket's keys are sorted.
+CREATE OR REPLACE MACRO __dm_part_limits(drawn, shares) AS TABLE
+    WITH __dm_buckets AS MATERIALIZED (
+        SELECT __dm_stratum, __dm_place >> 53 AS __dm_bucket, count(*) AS __dm_height,
+            sum(count(*)) OVER (PARTITION BY __dm_stratum ORDER BY __dm_bucket ASC) - count(*) AS __dm_before
+        FROM query_table(drawn) GROUP BY __dm_stratum, __dm_bucket),
+    __dm_strata AS (
+        SELECT __dm_stratum, CAST(sum(__dm_height) AS BIGINT) AS __dm_size FROM __dm_buckets GROUP BY __dm_stratum),
+    __dm_probes AS (
+        FROM __dm_buckets
+        JOIN (
+            SELECT __dm_stratum, unnest(__dm_ends) AS __dm_end, generate_subscripts(__dm_ends, 1) AS __dm_part
+            FROM __dm_part_ends('__dm_strata', shares)) USING (__dm_stratum)
+        WHERE __dm_end - __dm_before BETWEEN 0 AND __dm_height - 1),
+    __dm_near AS (
+        SELECT __dm_stratum, __dm_part, __dm_end, __dm_place, count(*) AS __dm_size,
+            __dm_before + sum(count(*)) OVER (PARTITION BY __dm_stratum, __dm_part ORDER BY __dm_place ASC) AS __dm_reach
+        FROM (SELECT __dm_stratum, __dm_place, __dm_place >> 53 AS __dm_bucket FROM query_table(drawn))
+        JOIN __dm_probes USING (__dm_stratum, __dm_bucket)
+        GROUP BY __dm_stratum, __dm_part, __dm_end, __dm_before, __dm_place),
+    -- A key's rows go to the part that holds their middle, and a stratum's first to the first part.
+    __dm_lasts AS (
+        SELECT __dm_stratum, __dm_part, coalesce(
+            min(__dm_place - 1) FILTER (__dm_reach > __dm_size AND 2 * __dm_reach - __dm_size > 2 * __dm_end),
+            max(__dm_place)) AS __dm_last
+        FROM __dm_near GROUP BY __dm_stratum, __dm_part)
+    SELECT
+        __dm_stratum,
+        min(__dm_last) FILTER (__dm_part = 1) AS __dm_last_train,
+        min(__dm_last) FILTER (__dm_part = len(shares) - 1) AS __dm_last_validation
+    FROM __dm_lasts GROUP BY __dm_stratum;
+
 CREATE OR REPLACE MACRO __dm_split_fault(shares, seed) AS
     CASE
         WHEN NOT coalesce(len(shares) IN (2, 3) AND list_count(shares) = len(shares)
@@ -111,7 +144,8 @@ CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stra
             __dm_key_number(COLUMNS([coalesce(key, '__dm_row')]), key) AS __dm_key,
             __dm_stratum_label(COLUMNS([coalesce(stratify, '__dm_all')]), stratify) AS __dm_class
         FROM __dm_numbered),
-    __dm_rows AS MATERIALIZED (SELECT *, __dm_draw(__dm_key, CAST(seed AS BIGINT)) AS __dm_place FROM __dm_keyed),
+    __dm_rows AS MATERIALIZED (
+        SELECT * EXCLUDE (__dm_all, __dm_key), __dm_draw(__dm_key, CAST(seed AS BIGINT)) AS __dm_place FROM __dm_keyed),
     __dm_ranks AS (
         SELECT __dm_class AS __dm_known, row_number() OVER (ORDER BY count(*) ASC, __dm_as_category(__dm_class) ASC) AS __dm_rarity
         FROM __dm_rows
@@ -123,26 +157,20 @@ CREATE OR REPLACE MACRO dm_split(source, shares := [0.7, 0.3], key := NULL, stra
                 THEN error('The table already has a column ''part''. Rename it first.')
             ELSE true
         END),
+    __dm_by_class AS NOT MATERIALIZED (
+        SELECT __dm_rows.*, __dm_rarity AS __dm_stratum
+        FROM __dm_rows JOIN __dm_ranks ON __dm_class IS NOT DISTINCT FROM __dm_known),
     -- Rows that share a key go together, with the rarest stratum among them.
-    __dm_groups AS MATERIALIZED (
-        SELECT __dm_place, min(__dm_rarity) AS __dm_stratum, count(*) AS __dm_size
-        FROM __dm_rows JOIN __dm_ranks ON __dm_class IS NOT DISTINCT FROM __dm_known
-        GROUP BY __dm_place),
-    __dm_strata AS (
-        SELECT __dm_stratum, CAST(sum(__dm_size) AS BIGINT) AS __dm_size FROM __dm_groups GROUP BY __dm_stratum),
-    -- A group goes to the part that holds its middle, and a stratum's first to the first part.
-    __dm_placed AS (
-        SELECT __dm_place, __dm_stratum, __dm_size, CAST(sum(__dm_size) OVER (
-            PARTITION BY __dm_stratum ORDER BY __dm_place ASC ROWS UNBOUNDED PRECEDING) AS BIGINT) AS __dm_reach
-        FROM __dm_groups),
-    __dm_parts AS (
-        SELECT __dm_place, CASE
-            WHEN __dm_reach = __dm_size OR 2 * __dm_reach - __dm_size <= 2 * __dm_ends[1] THEN 'train'
-            WHEN 2 * __dm_reach - __dm_size <= 2 * __dm_ends[-1] THEN 'validation'
-            ELSE 'test'
-        END AS __dm_part
-        FROM __dm_placed JOIN __dm_part_ends('__dm_strata', CAST(shares AS DOUBLE[])) USING (__dm_stratum))
-    SELECT __dm_rows.* EXCLUDE (__dm_row, __dm_all, __dm_key, __dm_class, __dm_place), __dm_part AS part
-    FROM __dm_rows JOIN __dm_parts ON __dm_rows.__dm_place = __dm_parts.__dm_place
+    __dm_by_key AS MATERIALIZED (
+        FROM __dm_rows
+        JOIN (SELECT __dm_place, min(__dm_stratum) AS __dm_stratum FROM __dm_by_class GROUP BY __dm_place) USING (__dm_place)),
+    __dm_drawn AS NOT MATERIALIZED (
+        FROM query_table(CASE WHEN key IS NULL OR stratify IS NULL THEN '__dm_by_class' ELSE '__dm_by_key' END))
+    SELECT __dm_drawn.* EXCLUDE (__dm_row, __dm_class, __dm_place, __dm_stratum), CASE
+        WHEN __dm_place > __dm_last_validation THEN 'test'
+        WHEN __dm_place > __dm_last_train THEN 'validation'
+        ELSE 'train'
+    END AS part
+    FROM __dm_drawn LEFT JOIN __dm_part_limits('__dm_drawn', CAST(shares AS DOUBLE[])) USING (__dm_stratum)
     ORDER BY __dm_row ASC;
 COMMENT ON MACRO TABLE dm_split IS 'The rows plus `part`: train or test, with validation between them for three shares. Example: FROM dm_split(''customers'', [0.6, 0.2, 0.2], key := ''id'', stratify := ''churned'')';

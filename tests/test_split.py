@@ -182,6 +182,12 @@ def test_the_macro_gives_the_split_of_python(bare):
         assert ids_in_sql(bare, frame, shares, **options) == ids(frame.dm.split(shares, **options))
 
 
+@pytest.mark.parametrize("stratify", [{}, {"stratify": "y"}])
+def test_the_macro_finds_the_end_of_a_part_among_many_keys(bare, stratify):
+    frame, options = table(60_000, keys=12_000), {"key": "customer", **stratify}
+    assert ids_in_sql(bare, frame, THREE, **options) == ids(frame.dm.split(THREE, **options))
+
+
 def test_the_shuffle_is_even_and_seeds_are_independent():
     frame = pl.DataFrame({"id": range(60_000)})
     chosen = np.zeros((4, frame.height), int)
