@@ -35,6 +35,11 @@ class MetricSpace:
         return self.metric in (*SCALED, "jaccard")
 
     @property
+    def width(self) -> int:
+        """Of a point. A latitude and a longitude become a point on a sphere."""
+        return 3 if self.metric == "haversine" else self.encoding.width(self.one_hot)
+
+    @property
     def numbers(self) -> int:
         """How many of the features are numbers. For Gower, they are the leading coordinates."""
         return sum(not feature.is_category for feature in self.encoding)
@@ -46,8 +51,7 @@ class MetricSpace:
 
     def points(self, values: pl.DataFrame) -> Floats:
         """A point a row, for the kernels. NaN marks a gap, or a row with no cosine."""
-        width = 3 if self.metric == "haversine" else self.encoding.width(self.one_hot)
-        points = np.empty((values.height, width))
+        points = np.empty((values.height, self.width))
 
         def embed(start: int, stop: int) -> None:
             matrix = self.encoding.matrix(values[start:stop], self.one_hot)

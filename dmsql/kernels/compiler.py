@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 from dmsql import progress
@@ -17,6 +18,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 # runs stale machine code, each cached kernel is filed under a digest of them all.
 _SOURCES = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(b"".join(_SOURCES)).hexdigest()[:12]
+
+# Once glibc has freed a block this large, it reuses smaller ones rather than mapping fresh pages
+# for each, which is up to a quarter of a kernel's time. The block itself is never touched.
+np.empty(30 * 2**20, np.uint8)
 
 
 def kernel(function: F) -> F:

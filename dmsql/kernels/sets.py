@@ -11,10 +11,6 @@ from dmsql.kernels.compiler import kernel
 
 _RUN = 12  # Copying a fixed length is quicker than guessing where each short set ends.
 
-# Once glibc has freed a block this large, it reuses smaller ones rather than mapping fresh pages
-# for each, which would be a quarter of a dense search's time. The block itself is never touched.
-np.empty(30 * 2**20, np.uint8)
-
 
 class Sets(NamedTuple):
     starts: Ints

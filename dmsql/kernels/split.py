@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dmsql.arrays import Flags, Ints
+from dmsql.arrays import Codes, Flags, Ints
 from dmsql.kernels import threads
 from dmsql.kernels.compiler import inlined, kernel
 
@@ -16,25 +15,26 @@ _BLOCK = 2**18
 
 class Keys(NamedTuple):
     numbers: Ints
-    strata: NDArray[np.int32]
+    strata: Codes
     seed: int
 
 
-def histogram(keys: Keys, buckets: int) -> Ints:
-    """The rows in each bucket."""
+def histogram(keys: Keys, strata: int, bits: int) -> Ints:
+    """The rows in each bucket, which is a stratum and so many leading bits of a draw."""
+    buckets = strata << bits
     heights = np.zeros(buckets, np.int64)
     share = max(-(-len(keys.numbers) // threads.count()), _BLOCK)  # A histogram can be large.
-    tallies = _blocks(lambda block, _: _tally(*block, buckets), keys, share)
+    tallies = _blocks(lambda block, _: _tally(*block, bits, buckets), keys, share)
     return sum(tallies, heights)
 
 
-def within(keys: Keys, is_wanted: Flags) -> Ints:
+def within(keys: Keys, bits: int, is_wanted: Flags) -> Ints:
     """A row of bucket and draw for each key in a wanted bucket."""
-    found = _blocks(lambda block, _: _gather(*block, is_wanted), keys)
+    found = _blocks(lambda block, _: _gather(*block, bits, is_wanted), keys)
     return np.concatenate(found)
 
 
-def parts(keys: Keys, limits: Ints) -> NDArray[np.int32]:
+def parts(keys: Keys, limits: Ints) -> Codes:
     """For each key, how many limits its draw is past. `limits` has a column a stratum."""
     passed = np.empty(len(keys.numbers), np.int32)
     _blocks(lambda block, start: _pass(*block, limits, passed[start:]), keys)
@@ -61,24 +61,24 @@ def _draw(number: int, seed: int) -> int:
 
 
 @inlined
-def _bucket(stratum: int, draw: int) -> int:
-    return stratum * 1024 + (draw >> 53)
+def _bucket(stratum: int, draw: int, bits: int) -> int:
+    return (stratum << bits) + (draw >> 63 - bits)
 
 
 @kernel
-def _tally(numbers: Ints, strata: NDArray[np.int32], seed: int, buckets: int) -> Ints:
+def _tally(numbers: Ints, strata: Codes, seed: int, bits: int, buckets: int) -> Ints:
     heights = np.zeros(buckets, np.int64)
     for row in range(len(numbers)):
-        heights[_bucket(strata[row], _draw(numbers[row], seed))] += 1
+        heights[_bucket(strata[row], _draw(numbers[row], seed), bits)] += 1
     return heights
 
 
 @kernel
-def _gather(numbers: Ints, strata: NDArray[np.int32], seed: int, is_wanted: Flags) -> Ints:
+def _gather(numbers: Ints, strata: Codes, seed: int, bits: int, is_wanted: Flags) -> Ints:
     found, count = np.empty((len(numbers), 2), np.int64), 0
     for row in range(len(numbers)):
         draw = _draw(numbers[row], seed)
-        bucket = _bucket(strata[row], draw)
+        bucket = _bucket(strata[row], draw, bits)
         if is_wanted[bucket]:
             found[count, 0], found[count, 1] = bucket, draw
             count += 1
@@ -86,13 +86,7 @@ def _gather(numbers: Ints, strata: NDArray[np.int32], seed: int, is_wanted: Flag
 
 
 @kernel
-def _pass(
-    numbers: Ints,
-    strata: NDArray[np.int32],
-    seed: int,
-    limits: Ints,
-    passed: NDArray[np.int32],
-) -> None:
+def _pass(numbers: Ints, strata: Codes, seed: int, limits: Ints, passed: Codes) -> None:
     passed[: len(numbers)] = 0
     for lasts in limits:
         for row in range(len(numbers)):

@@ -23,6 +23,7 @@ class Search:
     metric: str
     is_text: Mapping[str, bool]  # By column of the values.
     coordinates: Sequence[Node]  # From the values.
+    width: int  # Of the points that they give.
     most: int  # The largest k.
     tolerance: float
     # A k-d tree, level by level: the coordinate and threshold of each split. Its leaves are cells.
@@ -35,8 +36,7 @@ class Search:
     @property
     def axes(self) -> list[str]:
         """The columns of a placed point."""
-        width = 3 if self.metric == "haversine" else len(self.coordinates)
-        return [f"c{position}" for position in range(width)]
+        return [f"c{position}" for position in range(self.width)]
 
 
 def steps(search: Search, values: Columns, carried: Sequence[str]) -> dict[str, Node]:

@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 
 
 LABEL, PART = "__dm_class", "__dm_part"
-BUCKETS = 2**10  # The equal pieces of each stratum's shuffle.
+_BITS = 10  # Of a draw's 63, which give its bucket.
+BUCKETS = 2**_BITS  # The equal pieces of each stratum's shuffle.
 
 _KEY, _NUMBER, _DRAW, _STRATUM = "__dm_key", "__dm_key_number", "__dm_place", "__dm_stratum"
 _PLACES = {
-    "bucket": fill(f"{_STRATUM} * {BUCKETS} + CAST({_DRAW} >> 53 AS INTEGER)"),  # Of its 63 bits.
+    "bucket": fill(f"{_STRATUM} * {BUCKETS} + CAST({_DRAW} >> {63 - _BITS} AS INTEGER)"),
     "draw": fill(_DRAW),
 }
 _SAME_DRAW = f"{_NUMBER} & {2**62 - 1}"  # The bits that the shuffle reads.
@@ -64,7 +65,7 @@ class Shuffle:
     def histogram(self, keyed: Source) -> tuple[Ints, Ints]:
         """The buckets that have rows, in order, and how many each has."""
         if keyed.held:
-            heights = kernels.split.histogram(self._keys(keyed.collect()), self._strata * BUCKETS)
+            heights = kernels.split.histogram(self._keys(keyed.collect()), self._strata, _BITS)
             return np.flatnonzero(heights), heights[heights > 0]
         counts = self._drawn(keyed).select(_PLACES).aggregate(COUNT, ["bucket"]).sort("bucket")
         return counts["bucket"].to_numpy(), counts["count"].to_numpy()
@@ -74,7 +75,7 @@ class Shuffle:
         if keyed.held:
             is_wanted = np.zeros(self._strata * BUCKETS, np.bool_)
             is_wanted[buckets] = True
-            found = kernels.split.within(self._keys(keyed.collect()), is_wanted)
+            found = kernels.split.within(self._keys(keyed.collect()), _BITS, is_wanted)
             near = keyed.replaced_by(pl.DataFrame(found, list(_PLACES), orient="row"))
         else:
             wanted = fill("bucket IN (:buckets)", buckets=buckets.tolist())

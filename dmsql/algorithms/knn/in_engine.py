@@ -50,6 +50,7 @@ def _election(
         metric=space.metric,
         is_text=dict(zip(space.encoding.columns, is_text, strict=True)),
         coordinates=space.coordinates(),
+        width=space.width,
         most=max(ks),
         tolerance=TOLERANCE,
         splits=splits,

@@ -189,7 +189,7 @@ def _encode(search: Search, values: Floats, target: Floats | Ints) -> Coded:
         highs,
         codes,
         numbers,
-        target.astype(np.float64),
+        np.require(target, np.float64, ["C", "W"]),
         not search.classes,
     )
 
