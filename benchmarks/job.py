@@ -29,6 +29,7 @@ class Job:
     compare_interfaces: bool = True  # Whether `agree` also takes our other results.
     reading: Mapping[str, Contender] = field(default_factory=dict)  # An interface's bare fetch.
     spread: float | None = None  # The target for each Python interface, in times the best one.
+    least_runs: int = 1  # Of each side, however slow. Java takes several to reach its speed.
 
 
 @dataclass(frozen=True)

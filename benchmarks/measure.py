@@ -17,19 +17,19 @@ def measure(job):
     ours, peers, megabytes, agree = {}, {}, None, True
     reset_peak()
     for name, contender in job.ours.items():
-        ours[name], result = _best(contender, given)
+        ours[name], result = _best(contender, given, job.least_runs)
         if len(ours) == 1:
             megabytes, answer = in_use("VmHWM"), result
         elif job.agree and job.compare_interfaces:
             agree &= bool(job.agree(answer, result))
     for name, contender in job.peers.items():
-        peers[name], result = _best(contender, given)
+        peers[name], result = _best(contender, given, job.least_runs)
         agree &= job.agree is None or bool(job.agree(answer, result))
     reading = {name: _best(read, given)[0] for name, read in job.reading.items()}
     return {"ours": ours, "peers": peers, "reading": reading, "agree": agree, "peak": megabytes}
 
 
-def _best(contender, given):
+def _best(contender, given, least_runs=1):
     """Both sides get the same rule, and a run that had to compile does not count."""
     times = []
     while len(times) < _MOST_RUNS:
@@ -40,7 +40,7 @@ def _best(contender, given):
             result = contender(given)
             seconds = time.perf_counter() - start
         times += [] if compiled.buffer else [seconds]
-        if times and (times[0] > _SLOW or (len(times) > 1 and sum(times[1:]) > _ENOUGH)):
+        if len(times) >= least_runs and (times[0] > _SLOW or sum(times[1:]) > _ENOUGH):
             break
     return min(times), result
 

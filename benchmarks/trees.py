@@ -258,7 +258,8 @@ LARGE = [
             {"MLlib": mllib},
             same_leading_feature,
             speedup=1,
+            least_runs=3,
         )
-        for millions, megabytes in [(2, 40), (12, 256)]  # Over four times the budget.
+        for millions, megabytes in [(2, 40), (4, 64), (12, 256)]  # Over four times the budget.
     ),
 ]
