@@ -20,7 +20,7 @@ def timed(topic, kind, place, rows, seed):
 
 
 def weighed(topic, place, interface, rows, seed):
-    """The peak of one call in a new process, less the peers and the table's other copies."""
+    """The peak of one call in a new process, with the table if that is in memory, and no peer."""
     idle, family = in_use("VmRSS"), _listed(topic, "grid")[place]
     case = grid.draw(family, rows, seed)
     job, table = grid.job(family, rows, case), _bytes((case.table, *case.extra.values()))
@@ -30,7 +30,7 @@ def weighed(topic, place, interface, rows, seed):
         reset_peak()
         before = in_use("VmRSS")
         result = job.ours[interface](None)
-        peak = in_use("VmHWM") - before + idle + table / 1e6
+        peak = in_use("VmHWM") - before + idle + (interface != "Parquet") * table / 1e6
     limit = 400 + (3 * table + _bytes(result) + case.spare_bytes) / 1e6
     return {"name": job.name, "interface": interface, "peak": peak, "limit": limit}
 

@@ -91,11 +91,16 @@ CREATE OR REPLACE MACRO __dm_part_ends(strata, shares) AS TABLE
             AS BIGINT)))) AS __dm_ends
     FROM __dm_dealing;
 
--- The last place of each stratum's first part, and of its last but one, or NULL if no row is past it.
--- A histogram finds the bucket in which a part ends, so only that bucket's keys are sorted.
+-- One of 1,024 equal pieces of the shuffle: the top 10 of a place's 63 bits.
+CREATE OR REPLACE MACRO __dm_bucket_of(place) AS
+    place >> 53;
+
+-- By stratum, the places past which rows are no longer train, and are test: NULL if there are none.
+-- `drawn` has __dm_stratum and __dm_place. A histogram finds the bucket in which a part ends, so
+-- only that bucket's keys are sorted.
 CREATE OR REPLACE MACRO __dm_part_limits(drawn, shares) AS TABLE
     WITH __dm_buckets AS MATERIALIZED (
-        SELECT __dm_stratum, __dm_place >> 53 AS __dm_bucket, count(*) AS __dm_height,
+        SELECT __dm_stratum, __dm_bucket_of(__dm_place) AS __dm_bucket, count(*) AS __dm_height,
             sum(count(*)) OVER (PARTITION BY __dm_stratum ORDER BY __dm_bucket ASC) - count(*) AS __dm_before
         FROM query_table(drawn) GROUP BY __dm_stratum, __dm_bucket),
     __dm_strata AS (
@@ -109,7 +114,7 @@ CREATE OR REPLACE MACRO __dm_part_limits(drawn, shares) AS TABLE
     __dm_near AS (
         SELECT __dm_stratum, __dm_part, __dm_end, __dm_place, count(*) AS __dm_size,
             __dm_before + sum(count(*)) OVER (PARTITION BY __dm_stratum, __dm_part ORDER BY __dm_place ASC) AS __dm_reach
-        FROM (SELECT __dm_stratum, __dm_place, __dm_place >> 53 AS __dm_bucket FROM query_table(drawn))
+        FROM (SELECT __dm_stratum, __dm_place, __dm_bucket_of(__dm_place) AS __dm_bucket FROM query_table(drawn))
         JOIN __dm_probes USING (__dm_stratum, __dm_bucket)
         GROUP BY __dm_stratum, __dm_part, __dm_end, __dm_before, __dm_place),
     -- A key's rows go to the part that holds their middle, and a stratum's first to the first part.

@@ -188,6 +188,21 @@ def test_the_macro_finds_the_end_of_a_part_among_many_keys(bare, stratify):
     assert ids_in_sql(bare, frame, THREE, **options) == ids(frame.dm.split(THREE, **options))
 
 
+@pytest.mark.parametrize(
+    ("shares", "sizes"),
+    [
+        ((5e-13, 1 - 5e-13), [1, 9]),
+        ((5e-13, 5e-13, 1 - 1e-12), [1, 0, 9]),
+        ((1e-13, 0.5, 0.5), [1, 5, 4]),
+    ],
+)
+def test_a_first_share_of_next_to_nothing_gets_one_row(bare, shares, sizes):
+    found = ids(table(10).dm.split(shares))
+    assert [*map(len, found)] == sizes
+    assert found == ids_in_sql(bare, table(10), shares)
+    assert ids(table(1).dm.split(shares))[0] == [0]
+
+
 def test_the_shuffle_is_even_and_seeds_are_independent():
     frame = pl.DataFrame({"id": range(60_000)})
     chosen = np.zeros((4, frame.height), int)

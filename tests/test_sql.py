@@ -218,24 +218,41 @@ def test_every_call_in_one_query_gets_its_own_rows(con, lossless):
         assert found == [(0,), (2,), (4,), (6,)]
 
 
-def test_the_rows_of_a_failed_fit_are_let_go():
-    def waiting():
-        return sum(len(deliveries) for _, deliveries in inbox._waiting.values())
+def test_a_fit_reads_its_options_once_and_draws_no_random_number(con):
+    store(con, t=ROWS)
+    con.sql("CREATE SEQUENCE ks START 2")
+    assert dmsql.load(con.sql("FROM dm_kmeans('t', 'x', k := nextval('ks'))").pl()).k == 2
+    centers = []
+    for center in ("avg(x) FROM s", "max(center) FROM dm_scaler('s', 'x')"):
+        con.sql("SELECT setseed(0.1)").fetchall()
+        centers += con.sql(
+            f"WITH s AS (SELECT random() x FROM range(9)) SELECT {center}"
+        ).fetchall()
+    assert centers[0] == pytest.approx(centers[1])
 
+
+def test_an_enum_of_digits_is_a_category_to_a_fit(con):
+    con.sql("CREATE TABLE t AS SELECT (1 + range % 2)::TEXT::ENUM('1', '2') AS x FROM range(5)")
+    model = dmsql.load(con.sql("FROM dm_imputer('t', 'x')").pl())
+    assert model.transform(pl.DataFrame({"x": ["2", None]}))["x"].to_list() == ["2", "1"]
+
+
+def test_the_rows_of_a_failed_fit_are_let_go():
     gc.collect()
-    before, connection = waiting(), duckdb.connect()
+    before, connection = len(inbox._waiting), duckdb.connect()
     dmsql.install(connection)
     connection.sql("CREATE VIEW t AS SELECT if(range < 9e4, 1, error('late')) x FROM range(99999)")
     connection.sql("CREATE VIEW few AS SELECT 3 AS x")
     for _ in range(2):
         assert dmsql.load(connection.sql("FROM dm_scaler('few', 'x')")).stats["center"][0] == 3
-        assert waiting() == before
+        unneeded = "FROM (FROM few WHERE x * x = 2) JOIN dm_scaler('few', 'x') ON x = center"
+        assert (connection.sql(unneeded).fetchall(), len(inbox._waiting)) == ([], before)
         with pytest.raises(duckdb.Error, match="late"):
             connection.sql("FROM dm_scaler('t', 'x')").fetchall()
-        assert waiting() == before + 1
+        assert len(inbox._waiting) == before + 1
     del connection
     gc.collect()
-    assert waiting() == before
+    assert len(inbox._waiting) == before
 
 
 def test_a_cut_names_its_column(bare):

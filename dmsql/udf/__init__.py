@@ -44,11 +44,12 @@ def install(con: Connection, *, persistent: bool = False) -> None:
         if arguments.flag("persistent", persistent):
             _store(con)
         con.sql(macros.script().replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO"))
-        sender, receiver = next(_SENDERS), _function(con, "dm_receive", inbox.receive, "BOOLEAN")
-        weakref.finalize(con, inbox.discard, sender)
+        issue = _function(con, "dm_issue", inbox.issue, "BIGINT")
+        receive = _function(con, "dm_receive", inbox.receive, "BOOLEAN")
+        weakref.finalize(con, inbox.discard, sender := next(_SENDERS))
         for entry in ENTRIES:
             callback = _function(con, entry.name, entry.serve, entry.return_type)
-            con.sql(entry.definition(callback, receiver, sender))
+            con.sql(entry.definition(callback, issue, receive, sender))
 
 
 def _store(con: Connection) -> None:
@@ -67,10 +68,10 @@ def _store(con: Connection) -> None:
 
 
 def _function(
-    con: Connection, stem: str, function: Callable[..., Any], returns: str, attempt: int = 0
+    con: Connection, label: str, function: Callable[..., Any], returns: str, attempt: int = 0
 ) -> str:
     """The name of a scalar function in SQL, which is created unless the database has it."""
-    name = f"__{stem}_python_{attempt}"
+    name = f"__{label}_python_{attempt}"
     with suppress(duckdb.CatalogException):
         con.sql(f"SELECT {name}(NULL, NULL)")
         return name
@@ -85,5 +86,5 @@ def _function(
             side_effects=True,
         )
     except duckdb.NotImplementedException:  # A name that a rollback took away cannot be reused.
-        return _function(con, stem, function, returns, attempt + 1)
+        return _function(con, label, function, returns, attempt + 1)
     return name

@@ -50,8 +50,8 @@ class Entry:
     comment: str
     # If the function gives a row to go beside each of the source's: SQL for the new columns' names.
     appends: str | None = None
-    # If the answer is not yet the result: a query on `__dm_returned`, whose one row has it as the
-    # list `__dm_answer`.
+    # If the answer is too large to send as the result's rows: a query that makes those from
+    # `__dm_returned`, whose one row has it as the list `__dm_answer`.
     unpacks: str | None = None
 
     @property
@@ -59,22 +59,28 @@ class Entry:
         fields = (f"{_quoted(n)} {Dialect().text(sql_type(t))}" for n, t in self._sent.items())
         return f"STRUCT(fault VARCHAR, answer STRUCT({', '.join(fields)})[])"
 
-    def definition(self, callback: str, receiver: str, sender: int) -> str:
-        """The statements that create the macro and its comment, on the connection `sender`.
+    def definition(self, callback: str, issue: str, receive: str, sender: int) -> str:
+        """The statements that create the macro and its comment.
 
-        `callback` and `receiver` are the names that `serve` and `inbox.receive` have in SQL.
+        They call `serve` and the inbox's functions by these names, and as this sender.
         """
         parameters = ", ".join(map(_declared, self._parameters.values()))
         options = [name for name in self._parameters if name not in self.tables]
         packed = ", ".join(f"{_constant(name)}: {_quoted(name)}" for name in options) or "'_': 0"
+        ticket = f"{issue}({sender}, current_query_id())"
+        steps = [f"__dm_options AS MATERIALIZED (SELECT {{{packed}}} AS __dm_option_values)"]
+        steps += [self._send(table, ticket, receive) for table in self.tables]
         sent = ", ".join(f"__dm_{table}_sent" for table in self.tables)
         receipts = ", ".join(f"__dm_{table}_receipt" for table in self.tables)
-        steps = [self._send(table, f"{{{packed}}}", receiver, sender) for table in self.tables]
-        # The answer is read once and not materialized, since every such step would copy it.
+        # Unmaterialized, a join with nothing could skip the call and leave the rows in the inbox.
+        # That is the lesser cost only where the answer, which this copies, is far larger than they.
+        kept = "NOT MATERIALIZED" if self.unpacks else "MATERIALIZED"
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE
             WITH {", ".join(steps)},
-            __dm_call AS (SELECT {callback}({{{packed}}}, {receipts}) AS __dm_r FROM {sent}),
+            __dm_call AS {kept} (
+                SELECT {callback}(__dm_option_values, {receipts}) AS __dm_r
+                FROM __dm_options, {sent}),
             __dm_returned AS (
                 SELECT __dm_r.answer AS __dm_answer FROM __dm_call
                 WHERE CASE WHEN __dm_r.fault IS NULL THEN true ELSE error(__dm_r.fault) END)
@@ -105,8 +111,13 @@ class Entry:
         types = {n: text[t.is_list] if isinstance(t, Like) else t for n, t in self.result.items()}
         return dict(pl.Schema(types))
 
-    def _send(self, table: str, options: str, receiver: str, sender: int) -> str:
-        """The ticket depends on the options, so that each call that they cause gets its own."""
+    def _send(self, table: str, ticket: str, receive: str) -> str:
+        """Steps that send a table's rows to the inbox, and end in a receipt for them.
+
+        A ticket is drawn for each row of options, since each is a call. The receipt counts what
+        `receive` gives only so that it runs. An ENUM goes as text, or else every vector would carry
+        all its values.
+        """
         wanted, names = "*", self.tables[table]
         if names is not None:
             wanted = " || ".join([f"['{ROW}']", *(f"__dm_names({_quoted(n)})" for n in names)])
@@ -116,17 +127,19 @@ class Entry:
                 FROM query_table(__dm_table_name({_quoted(table)}))),
             __dm_{table}_rows AS {kept} (
                 SELECT *, row_number() OVER () AS {ROW} FROM __dm_given_{table}),
-            __dm_{table}_ticket AS MATERIALIZED (SELECT hash(uuid(), {options}) AS __dm_ticket),
+            __dm_{table}_ticket AS MATERIALIZED (SELECT {ticket} AS __dm_ticket FROM __dm_options),
             __dm_{table}_sent AS (
-                SELECT {{
-                    'sender': {sender}, 'ticket': any_value(__dm_ticket),
-                    'sample': first(__dm_cells),
-                    'count': count(
-                        {receiver}({sender}, current_query_id(), __dm_ticket, __dm_cells) IS NULL)
-                }} AS __dm_{table}_receipt
-                FROM (
-                    SELECT struct_pack(UNPACK(COLUMNS({wanted}))) AS __dm_cells
-                    FROM __dm_{table}_rows), __dm_{table}_ticket)"""
+                SELECT {{'ticket': __dm_ticket, 'sample': __dm_sample, 'count': __dm_count}}
+                    AS __dm_{table}_receipt
+                FROM __dm_{table}_ticket, (
+                    SELECT
+                        first(__dm_typed) AS __dm_sample,
+                        count({receive}(__dm_ticket, __dm_cells)) AS __dm_count
+                    FROM (
+                        SELECT
+                            struct_pack(UNPACK(COLUMNS({wanted}))) AS __dm_typed,
+                            struct_pack(UNPACK(__dm_bytewise(COLUMNS({wanted})))) AS __dm_cells
+                        FROM __dm_{table}_rows), __dm_{table}_ticket))"""
 
     def _unpacked(self) -> str:
         names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]

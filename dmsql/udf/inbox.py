@@ -1,12 +1,15 @@
 """Rows on their way from a query to a driver.
 
-A query sends them a vector at a time, under a ticket, and then calls the driver with that ticket.
-Gathering them in SQL, as lists, would need no state here, but would take three copies of them.
+A query is issued a ticket, sends its rows under it a vector at a time, and calls the driver, which
+redeems it. Gathering the rows in SQL, as lists, would need no state here, but three copies of them.
+
+A query that stops halfway leaves its rows behind, until the next fit from the same `sender`, which
+is a number for one `install`, or until that connection is garbage.
 """
 
 import threading
 from collections import defaultdict
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
@@ -23,7 +26,8 @@ _VECTORS = 64  # Are joined into a block as they come, so that the next reuse th
 class _Delivery:
     """The rows of one ticket. Each thread sends long runs of them, but in any order."""
 
-    def __init__(self) -> None:
+    def __init__(self, sender: int, query: int) -> None:
+        self.sender, self.query = sender, query
         self._blocks: list[pa.StructArray] = []
         self._vectors: dict[int, list[pa.StructArray]] = defaultdict(list)  # By thread.
 
@@ -44,40 +48,43 @@ class _Delivery:
         return [frame for _, frame in sorted(runs, key=lambda run: run[0])]
 
 
-# By connection: its latest query, and that query's tickets. One that fails leaves its rows behind,
-# until the connection's next fit or its end.
-_waiting: dict[int, tuple[int, dict[int, _Delivery]]] = {}
-_LOCK = threading.Lock()
+_TICKETS = count()
+_waiting: dict[int, _Delivery] = {}  # By ticket.
 
 
-def receive(*sent: Any) -> Any:
-    """The scalar function that a query sends its rows to, as structs."""
-    sender, query = sent[0][0].as_py(), sent[1][0].as_py()
-    tickets, rows = sent[2].to_numpy(), sent[3].chunk(0)
-    with _LOCK:
-        if sender not in _waiting or _waiting[sender][0] != query:
-            _waiting[sender] = query, {}
-        deliveries = _waiting[sender][1]
-    several = tickets.min() < tickets.max()  # If an option comes from an outer query's rows.
-    for ticket in np.unique(tickets) if several else tickets[:1]:
-        delivery = deliveries.setdefault(int(ticket), _Delivery())
-        delivery.add(rows.filter(tickets == ticket) if several else rows)
+def issue(senders: Any, queries: Any) -> Any:
+    """The scalar function that gives tickets: several, if an option comes from an outer query."""
+    sender, query = senders[0].as_py(), queries[0].as_py()
+    discard(sender, but=query)
+    issued = {next(_TICKETS): _Delivery(sender, query) for _ in senders}
+    _waiting.update(issued)
+    return pa.array(list(issued), pa.int64())
+
+
+def receive(tickets: Any, cells: Any) -> Any:
+    """The scalar function that takes rows, as structs. Its answer means nothing."""
+    tickets, rows = tickets.to_numpy(), cells.chunk(0)
+    if tickets.min() == tickets.max():
+        _waiting[tickets[0]].add(rows)
+    else:
+        for ticket in np.unique(tickets):
+            _waiting[ticket].add(rows.filter(tickets == ticket))
     return pa.nulls(len(rows), pa.bool_())
 
 
 def redeem(receipt: pa.StructScalar) -> pl.DataFrame:
-    """The table that was sent. The receipt has a sample row, for the types of an empty one."""
-    if not (count := receipt["count"].as_py()):
-        return _frame(pa.nulls(0, receipt["sample"].type))
-    _, deliveries = _waiting[receipt["sender"].as_py()]
-    runs = deliveries.pop(receipt["ticket"].as_py(), _Delivery()).in_order()
-    if sum(map(len, runs)) != count:
-        raise InvalidData("This query repeats a fit but not its reading. Store the fit in a table.")
-    return pl.concat(runs)
+    """The table that was sent, in the types of the receipt's sample row."""
+    runs = _waiting.pop(receipt["ticket"].as_py()).in_order()
+    empty = _frame(pa.nulls(0, receipt["sample"].type))
+    flat = {name: dtype for name, dtype in empty.schema.items() if not dtype.is_nested()}
+    return pl.concat(runs).cast(pl.Schema(flat)) if runs else empty
 
 
-def discard(sender: int) -> None:
-    _waiting.pop(sender, None)
+def discard(sender: int, but: int | None = None) -> None:
+    """Let go of the rows of a sender's queries, but for one."""
+    for ticket, delivery in _waiting.copy().items():
+        if delivery.sender == sender and delivery.query != but:
+            _waiting.pop(ticket, None)
 
 
 def _frame(rows: pa.StructArray) -> pl.DataFrame:
