@@ -25,10 +25,10 @@ def parquet(rows, make):
     return folder
 
 
-def on_duckdb(folder):
+def on_duckdb(folder, memory="256MB"):
     con = duckdb.connect(config={"memory_limit": "1GB", "temp_directory": str(folder / "spill")})
     con.sql("SET enable_progress_bar = false")
-    return dmsql.table(folder / "*.parquet", con, memory="256MB")
+    return dmsql.table(folder / "*.parquet", con, memory=memory)
 
 
 def on_spark(folder, memory, *contenders):

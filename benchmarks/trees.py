@@ -241,12 +241,14 @@ def same_leading_feature(ours, theirs):
 LARGE = [
     *(
         Job(
-            f"tree, {millions}M x 10 in Parquet, depth 6, a budget of 256 MB",
-            lambda rows=millions * 10**6: large.on_duckdb(large.parquet(rows, part)),
+            f"tree, {millions}M x 10 in Parquet, depth 6, a budget of {megabytes} MB",
+            lambda rows=millions * 10**6, memory=megabytes * 10**6: large.on_duckdb(
+                large.parquet(rows, part), memory
+            ),
             {"duckdb": shallow},
             megabytes=2000,
         )
-        for millions in (5, 20, 50)
+        for millions, megabytes in [(5, 26), (5, 256), (20, 256), (50, 256)]
     ),
     *(
         Job(
