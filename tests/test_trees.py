@@ -238,3 +238,11 @@ def test_a_lone_leaf_exports_a_value_for_each_row():
     tree = rows.dm.decision_tree(["x"], "y")
     assert tree.rules().row(0) == (1, "all rows", 2, "only", 1.0)
     assert rows.select(tree.to_expr())["prediction"].to_list() == ["only"] * 2
+
+
+@pytest.mark.parametrize("memory", [10**9, 40_000])
+def test_growing_leaves_the_users_target_in_its_order(memory):
+    x, y = np.random.default_rng(0).normal(size=(2, 5000))
+    frame, before = pl.DataFrame({"x": x, "y": y}), y.tolist()
+    dmsql.regression_tree(dmsql.table(frame, memory=memory), "x", "y", complexity=0, max_depth=5)
+    assert frame["y"].to_list() == y.tolist() == before

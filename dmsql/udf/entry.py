@@ -72,8 +72,8 @@ class Entry:
         steps += [self._send(table, ticket, receive) for table in self.tables]
         sent = ", ".join(f"__dm_{table}_sent" for table in self.tables)
         receipts = ", ".join(f"__dm_{table}_receipt" for table in self.tables)
-        # Unmaterialized, a join with nothing could skip the call and leave the rows in the inbox.
-        # That is the lesser cost only where the answer, which this copies, is far larger than they.
+        # Materializing makes the call even if a join needs none of it, which empties the inbox.
+        # It also copies the answer, so a few rows with a huge answer go without.
         kept = "NOT MATERIALIZED" if self.unpacks else "MATERIALIZED"
         return f"""
             CREATE OR REPLACE TEMP MACRO {self.name}({parameters}) AS TABLE

@@ -20,7 +20,7 @@ from dmsql.errors import InvalidData
 
 ROW = "__dm_row"
 
-_VECTORS = 64  # Are joined into a block as they come, so that the next reuse their memory.
+_VECTORS = 64  # In a block. Joining them as they come frees their memory for the next.
 
 
 class _Delivery:
