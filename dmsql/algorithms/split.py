@@ -107,13 +107,14 @@ def apportion(sizes: dict[int, int], shares: Sequence[float]) -> dict[int, list[
     owed = np.diff(marks) - np.sum(list(counts.values()), axis=0, dtype=int)
     for stratum in sorted(sizes, key=lambda stratum: (sizes[stratum], stratum)):
         size, sure = sizes[stratum], np.array(counts[stratum])
-        quotas = size * np.array(shares)
-        claims = np.lexsort([np.floor((sure - quotas) * 1e6 + 0.5), -owed, sure > quotas * _SLACK])
-        for j in claims[: max(size - sure.sum(), 0)]:
-            counts[stratum][j] += 1
-            owed[j] -= 1
         if sure.sum() > size:  # The first part's one row, where its share is next to nothing.
             counts[stratum] = np.diff(np.minimum(sure.cumsum(), size), prepend=0).tolist()
+            continue
+        quotas = size * np.array(shares)
+        claims = np.lexsort([np.floor((sure - quotas) * 1e6 + 0.5), -owed, sure > quotas * _SLACK])
+        for j in claims[: size - sure.sum()]:
+            counts[stratum][j] += 1
+            owed[j] -= 1
     return counts
 
 

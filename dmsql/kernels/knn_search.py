@@ -10,7 +10,7 @@ from dmsql.kernels import distances, knn_shortlist, knn_tree, sets, threads
 from dmsql.kernels.compiler import kernel
 from dmsql.kernels.distances import measure
 from dmsql.kernels.knn_shortlist import SQUARES, Ruler
-from dmsql.kernels.knn_tree import START
+from dmsql.kernels.knn_tree import SMALLEST_LEAF, START
 from dmsql.kernels.lanes import LANES
 from dmsql.kernels.ordering import sort_pairs
 
@@ -22,7 +22,6 @@ _TOP_EXPONENT = 40  # Of the largest sketch: far from underflow, and its square 
 _SLACK = 2.0**-8
 _ROOM = 2**20  # Points that a block may list, before it is searched in halves.
 _FEW = 256
-_STEP = LANES // 2  # No leaf is smaller.
 _PAIRS = 3 * LANES  # Measured at a time.
 _FORMS = {
     distances.MANHATTAN: knn_shortlist.SUM,
@@ -83,9 +82,10 @@ class Index:
             16_384,
         )
         # Queries that are near each other need the same leaves.
-        places = (tree.nodes[:, START] // _STEP).astype(np.int32).take(homes)
+        places = (tree.nodes[:, START] // SMALLEST_LEAF).astype(np.int32).take(homes)
         rows = np.arange(len(queries), dtype=np.int32)
-        order = sets.group(places, rows, len(self._points) // _STEP + 1).items.astype(np.int64)
+        place_total = len(self._points) // SMALLEST_LEAF + 1
+        order = sets.group(places, rows, place_total).items.astype(np.int64)
         most_room = max(len(self._points) + LANES, _ROOM)  # One query always fits.
 
         def search_rows(rows: Ints, room: int) -> list[R]:

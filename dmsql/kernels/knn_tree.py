@@ -12,7 +12,7 @@ from dmsql.kernels.lanes import LANES
 # The columns of the node table. The right child follows the left; a leaf's LEFT is 0.
 START, STOP, LEFT, AXIS, TILE = range(5)
 
-_HALF = LANES // 2  # No leaf is smaller, so a cut's position gives its children their slots.
+SMALLEST_LEAF = LANES // 2  # So a cut's position gives its children their slots.
 _PACKED = 16 * LANES  # Nodes up to this size are cut where their leaves come out full.
 _SAMPLE = 32
 _GAP_KEY = np.float32(-2)  # Sorts gaps apart from Gower's values, which lie within 1 of 0.
@@ -30,7 +30,7 @@ class Tree(NamedTuple):
 def build(sketches: Singles) -> Tree:
     count, width = sketches.shape
     order = np.arange(count)
-    nodes = np.zeros((2 * (count // _HALF) + 2, 5), np.int64)
+    nodes = np.zeros((2 * (count // SMALLEST_LEAF) + 2, 5), np.int64)
     cuts = np.zeros(len(nodes), np.float32)
     nodes[0, STOP] = count
 
@@ -81,7 +81,7 @@ def _grow(
 ) -> Ints:
     """Split `root` until no part holds more than `largest` points, and return the parts."""
     keys = np.empty(nodes[root, STOP] - nodes[root, START], np.float32)
-    pending = np.empty(len(keys) // _HALF + 1, np.int64)
+    pending = np.empty(len(keys) // SMALLEST_LEAF + 1, np.int64)
     parts = np.empty(len(pending), np.int64)
     sums = np.empty((2, sketches.shape[1]))
     pending[0], waiting, finished = root, 1, 0
@@ -109,7 +109,7 @@ def _grow(
                 cut = _select(keys, members, middle, size, wanted)
             middle = wanted
 
-        left = 2 * ((start + middle) // _HALF) - 1
+        left = 2 * ((start + middle) // SMALLEST_LEAF) - 1
         nodes[node, LEFT], nodes[node, AXIS], cuts[node] = left, axis, cut
         nodes[left, START], nodes[left, STOP] = start, start + middle
         nodes[left + 1, START], nodes[left + 1, STOP] = start + middle, stop

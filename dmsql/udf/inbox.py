@@ -74,8 +74,11 @@ def receive(tickets: Any, cells: Any) -> Any:
 
 def redeem(receipt: pa.StructScalar) -> pl.DataFrame:
     """The table that was sent, in the types of the receipt's sample row."""
-    runs = _waiting.pop(receipt["ticket"].as_py()).in_order()
-    empty = _frame(pa.nulls(0, receipt["sample"].type))
+    delivery, types = _waiting.pop(receipt["ticket"].as_py()), receipt["sample"].type
+    for field in types:
+        if any(foreign in str(field.type) for foreign in ("interval", "union")):
+            raise InvalidData(f"Polars has no type for the column {field.name!r}. Cast it first.")
+    runs, empty = delivery.in_order(), _frame(pa.nulls(0, types))
     flat = {name: dtype for name, dtype in empty.schema.items() if not dtype.is_nested()}
     return pl.concat(runs).cast(pl.Schema(flat)) if runs else empty
 
@@ -88,7 +91,4 @@ def discard(sender: int, but: int | None = None) -> None:
 
 
 def _frame(rows: pa.StructArray) -> pl.DataFrame:
-    for field in rows.type:
-        if any(foreign in str(field.type) for foreign in ("interval", "union")):
-            raise InvalidData(f"Polars has no type for the column {field.name!r}. Cast it first.")
     return pl.DataFrame(pa.Table.from_struct_array(rows).drop_columns(ROW))
