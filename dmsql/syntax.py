@@ -10,7 +10,7 @@ import datetime
 import decimal
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -99,6 +99,10 @@ def with_steps(steps: Mapping[str, Node], last: Node) -> Node:
         for name, step in steps.items()
     ]
     return type(last)(**last.args, with_=exp.With(expressions=named))
+
+
+def union_all(queries: Sequence[Node]) -> Node:
+    return reduce(lambda a, b: exp.Union(this=a, expression=b, distinct=False), queries)
 
 
 def total(terms: Sequence[Node]) -> Node:

@@ -46,4 +46,4 @@ CREATE OR REPLACE MACRO __dm_from_utc_micros(x) AS
 
 -- A costly column. Unless it looks random, a filter on it would compute it again.
 CREATE OR REPLACE MACRO __dm_once(x) AS
-    CASE WHEN random() < 2 THEN x END;
+    coalesce(x, CASE WHEN random() > 2 THEN NULL END);

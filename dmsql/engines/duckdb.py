@@ -5,7 +5,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import islice
 from typing import Any, cast
@@ -30,6 +30,9 @@ BASE = f"SELECT * FROM {_BASE}"  # All the rows of the relation or frame that an
 _REORDERS = re.compile(r'"name": "(\w*(JOIN|GROUP_BY|SAMPLE)|CROSS_PRODUCT|ORDER_BY|TOP_N|WINDOW)"')
 _ESTIMATE = re.compile(r'"Estimated Cardinality": "(\d+)"')
 _ROW_GROUP = 122_880  # The rows that DuckDB hands to one thread.
+_ARRAY_BITS = "perfect_ht_threshold"  # A GROUP BY keeps an array if its keys have no more bits.
+_DEFAULT_BITS, _MOST_BITS = 12, 20
+_MOST_SUMS = 25 * 10**6  # In all threads' arrays, about 500 MB, which memory_limit does not cover.
 _CURSORS = threading.Lock()
 # No setting changes how these arrive, so they need no query to describe them.
 _PLAIN_TYPES: dict[str, pl.DataType] = {
@@ -54,6 +57,7 @@ class DuckDB(Engine):
     ) -> None:
         self._run: Callable[[str], Relation] = run
         self._base_sql, self._shared = base_sql, shared
+        self._after_rollback: ExitStack | None = None  # While a transaction of ours is open.
 
     @classmethod
     def on(cls, connection: Connection | None) -> "DuckDB":
@@ -143,10 +147,34 @@ class DuckDB(Engine):
             yield self._shared
             return
         self.relation("BEGIN")
-        try:
-            yield True
-        finally:
-            self.relation("ROLLBACK")
+        with ExitStack() as self._after_rollback:
+            try:
+                yield True
+            finally:
+                self._after_rollback = None
+                self.relation("ROLLBACK")
+
+    def with_arrays(self, keys: int, sums: int) -> "DuckDB | None":
+        names = (_ARRAY_BITS, "lock_configuration", "threads")
+        settings = ", ".join(f"current_setting('{name}')" for name in names)
+        with reporting():
+            bits, locked, threads = self._run(f"SELECT {settings}").fetchall()[0]
+        if keys.bit_length() >= _MOST_BITS or sums * threads > _MOST_SUMS:
+            return None
+        if keys.bit_length() < bits:
+            return self
+        # In the user's transaction, a failed query would leave no way to reset the setting.
+        if bits != _DEFAULT_BITS or locked or (self._shared and self._after_rollback is None):
+            return None
+        if self._after_rollback is not None:
+            self._after_rollback.callback(self.relation, f"RESET SESSION {_ARRAY_BITS}")
+
+        def run(sql: str) -> Relation:
+            relation = self._run(sql)  # Which may be on a cursor of its own.
+            relation.query(_BASE, f"SET SESSION {_ARRAY_BITS} = {_MOST_BITS}")
+            return relation
+
+        return DuckDB(run)
 
     def standalone(self, sql: str) -> str:
         if self._base_sql is None:

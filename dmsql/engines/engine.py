@@ -45,6 +45,13 @@ class Engine(ABC):
     def snapshot(self) -> AbstractContextManager[bool]:
         """Let the queries inside see one state of the data. Yields whether they really will."""
 
+    def with_arrays(self, keys: int, sums: int) -> "Engine | None":
+        """This engine, if it can feed one scan to several GROUP BYs that need no hash table.
+
+        Each has up to `keys` keys, which a remainder bounds, and together they keep `sums` sums.
+        """
+        return None
+
     def standalone(self, sql: str) -> str:
         """The query as the user could run it."""
         return sql

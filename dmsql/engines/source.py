@@ -178,6 +178,10 @@ class Source(ABC):
         Select what the query needs from a frame first: DuckDB cannot take every name and type.
         """
 
+    def with_arrays(self, keys: int, sums: int) -> "Source | None":
+        """These rows on `Engine.with_arrays`."""
+        return None
+
     @abstractmethod
     def collect(self) -> pl.DataFrame: ...
 

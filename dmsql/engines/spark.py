@@ -75,23 +75,29 @@ class SparkDialect(WarehouseDialect):
             case exp.Floor() if not _is_cast_to_bigint(node):
                 x = f"double({self.text(node.this)})"
                 return verbatim(f"IF(abs({x}) < 4e15, double(floor({x})), {x})")
-            case exp.Select():
-                self._zip_unnests(node)
+            case exp.Select() if any(map(_unnests_a_list, node.expressions)):
+                return self._unpivoted(node)
         return super().rewrite(node)
 
     def unpack(self, records: str, fields: Mapping[str, Node]) -> str:
         shape = ", ".join(f"{name}: {self.text(kind)}" for name, kind in fields.items())
         return f"SELECT inline(from_json({records}, 'ARRAY<STRUCT<{shape}>>'))"
 
-    def _zip_unnests(self, select: exp.Select) -> None:
-        """Two unnests in one SELECT go side by side elsewhere, and multiply here."""
-        unnests = [item for item in select.expressions if isinstance(item.this, exp.Explode)]
-        if len(unnests) > 1:
-            arrays = ", ".join(self.text(item.this.this) for item in unnests)
-            names = ", ".join(self.text(item.args["alias"]) for item in unnests)
-            unnests[0].replace(verbatim(f"inline(arrays_zip({arrays})) AS ({names})"))
-            for item in unnests[1:]:
-                item.pop()
+    def _unpivoted(self, select: exp.Select) -> Node:
+        """Two unnests would multiply here, not go side by side, and even one would be slower."""
+        names = ", ".join(self.quote(item.output_name) for item in select.expressions)
+        unnests = [item.pop() for item in list(filter(_unnests_a_list, select.expressions))]
+        rows = []
+        for row, values in enumerate(zip(*(x.this.this.expressions for x in unnests), strict=True)):
+            aliases = [f"__dm_{row}_{place}" for place in range(len(values))]
+            for value, alias in zip(values, aliases, strict=True):
+                select.append("expressions", exp.alias_(value, alias, copy=False))
+            rows.append(f"({', '.join(aliases)})")
+        unnested = ", ".join(self.quote(item.alias) for item in unnests)
+        return verbatim(
+            f"SELECT {names} FROM ({self.text(select)}) "
+            f"UNPIVOT INCLUDE NULLS (({unnested}) FOR __dm_row IN ({', '.join(rows)}))"
+        )
 
 
 class Spark(Engine):
@@ -144,6 +150,10 @@ class Spark(Engine):
             yield
         finally:
             settings.unset(_METHOD_LIMIT)
+
+
+def _unnests_a_list(item: Node) -> bool:
+    return isinstance(item.this, exp.Explode) and isinstance(item.this.this, exp.Array)
 
 
 def _is_cast_to_bigint(node: Node) -> bool:

@@ -111,6 +111,10 @@ class SqlSource(Source):
         tables = {ROWS: self.sql} | {name: dialect.table_of(rows) for name, rows in inputs.items()}
         return SqlSource(self.engine, dialect.render(tree, tables), self.origin)
 
+    def with_arrays(self, keys: int, sums: int) -> Source | None:
+        engine = self.engine.with_arrays(keys, sums)
+        return None if engine is None else SqlSource(engine, self.sql, self.origin)
+
     def collect(self) -> pl.DataFrame:
         return self.engine.fetch(self.sql)
 

@@ -81,6 +81,12 @@ class Feature:
         x = fill(_AS_NUMBER[kind if kind in TEMPORAL else "integer"], x=x, day=_MICROS_A_DAY)
         return fill("CASE WHEN abs(:x) < :infinity THEN :x END", x=x, infinity=math.inf)
 
+    def read_whole(self, source: Source) -> Node:
+        """`read`, of the training column once it is known to have no gap, and so no NaN."""
+        if self.type == "number" and not self.is_category:
+            return fill(_AS_NUMBER["integer"], x=syntax.column(self.name))
+        return self.read(source)
+
     def filled(self, value: Node) -> Node:
         return value if self.fill is None else fill("coalesce(:x, :fill)", x=value, fill=self.fill)
 

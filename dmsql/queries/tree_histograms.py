@@ -9,6 +9,8 @@ from typing import NamedTuple
 from dmsql import syntax
 from dmsql.syntax import ROWS, Columns, Node, column, fill
 
+NOWHERE = -1  # The node of a row to leave out. With NULL, routing takes a third longer.
+
 _COUNT = {"rows": "count(*)"}
 _EXTREMES = {"low": "min(x)", "high": "max(x)"}
 _RESIDUALS = {"residuals": "sum(y)", "sizes": "sum(abs(y))", "squares": "sum(y * y)"}
@@ -25,8 +27,9 @@ class Binning(NamedTuple):
     """How one feature's values get their keys."""
 
     position: int
-    gap: float  # The key of its gaps. The others follow.
-    center: float  # Halfway through the key of the middle, or of the first category.
+    gap: int  # The key of its gaps. The others follow.
+    keys: int
+    center: float  # From `gap` to halfway through the key of the middle, or of the first category.
     half: float  # The bins on each side of the middle; 0 for categories.
     middle: float
     spread: float  # Half of those bins lie this near to the middle.
@@ -54,19 +57,19 @@ def routed(node: Node, features: Sequence[int]) -> Node:
     return fill(
         f"""SELECT *
         FROM (SELECT :values, y, __dm_once(CAST(:node AS INTEGER)) AS node FROM {ROWS}) AS routed
-        WHERE node IS NOT NULL""",
+        WHERE node >= 0""",
         values=[column(feature(position)) for position in features],
         node=node,
     )
 
 
 def if_within(ranges: Sequence[tuple[int, float, float]], result: int) -> Node:
-    """The result for a row that lies in any (feature, low, high), and otherwise NULL."""
+    """The result for a row that lies in any (feature, low, high), and otherwise NOWHERE."""
     tests = [
         fill(":x >= :low AND :x <= :high", x=column(feature(position)), low=low, high=high)
         for position, low, high in ranges
     ]
-    return syntax.case([(syntax.any_of(tests), result)])
+    return syntax.case([(syntax.any_of(tests), result)], NOWHERE)
 
 
 def centered(features: Sequence[int]) -> Node:
@@ -87,16 +90,48 @@ def described() -> Node:
     )
 
 
-def histograms(bins: Sequence[Binning], size: int, classes: int, *, with_extremes: bool) -> Node:
-    """The sums of each `cell`, given also the `bins` as a table. Their keys are below `size`.
+def measures(classes: int, *, with_extremes: bool) -> Columns:
+    """What to find out about the values `x` and targets `y` of a bin."""
+    wanted = _COUNT | (_EXTREMES if with_extremes else {}) | ({} if classes else _RESIDUALS)
+    return {name: fill(measure) for name, measure in wanted.items()}
 
-    A cell is (node * classes + class) * size + key, or for a regression node * size + key.
+
+def histograms(bins: Sequence[Binning], size: int, classes: int, sums: Columns) -> Node:
+    """The `sums` of each `cell`, given also the `bins` as a table. Their keys are below `size`.
+
+    A cell is group * size + key, where a group is node * classes + class, or a regression's node.
     Engines group by one whole number much sooner than by several.
     """
-    group = fill("node * :classes + y" if classes else "node", classes=classes)
-    measures = _COUNT | (_EXTREMES if with_extremes else {})
-    steps = {"__dm_cells": _cells(bins, group, size, with_values=with_extremes)}
-    return _sums(steps, ["cell"], measures if classes else measures | _RESIDUALS)
+    cells = _cells(bins, _group(classes), size, with_values="low" in sums)
+    return _summed({"__dm_cells": cells}, ["cell"], sums)
+
+
+def histograms_apart(
+    bins: Sequence[Binning], size: int, classes: int, sums: Columns, groups: int
+) -> Node:
+    """The same in half the time, on an engine `with_arrays`: a GROUP BY for each feature.
+
+    A branch that did more, such as a join or an unnest, would make DuckDB store the shared rows.
+    """
+    values, branches = {"y": column("y")}, []
+    for each in bins:
+        x, slot = feature(each.position), f"slot{each.position}"
+        number = fill("CAST(grouped * :keys + :key AS UINTEGER)", keys=each.keys, key=_key_of(each))
+        values |= {x: column(x), slot: number}
+        branch = fill(
+            """SELECT slot // :keys * CAST(:size AS BIGINT) + :gap + slot % :keys AS cell, :sums
+            FROM (SELECT :slot % :slots AS slot, :x AS x, y FROM __dm_slots) AS s GROUP BY slot""",
+            slot=column(slot),
+            slots=groups * each.keys,
+            x=column(x),
+            sums=sums,
+            size=size,
+            **each._asdict(),
+        )
+        branches.append(branch)
+    rows = f"(SELECT *, CAST(:group AS DOUBLE) AS grouped FROM {ROWS}) AS r"
+    slots = fill(f"SELECT :values FROM {rows}", values=values, group=_group(classes))
+    return syntax.with_steps({"__dm_slots": slots}, syntax.union_all(branches))
 
 
 def refined(bins: Sequence[Binning], size: int, classes: int) -> Node:
@@ -114,9 +149,12 @@ def refined(bins: Sequence[Binning], size: int, classes: int) -> Node:
         JOIN parts AS p ON v.cell = p.cell AND v.x >= p.low AND v.x <= p.high""")
     values = _cells(bins, fill("node"), size, with_values=True)
     steps = {"__dm_values": values, "__dm_cells": pieces}
-    if classes:
-        return _sums(steps, ["part", "piece", "y"], _COUNT | _EXTREMES)
-    return _sums(steps, ["part", "piece"], _COUNT | _EXTREMES | _RESIDUALS)
+    by = ["part", "piece", "y"] if classes else ["part", "piece"]
+    return _summed(steps, by, measures(classes, with_extremes=True))
+
+
+def _group(classes: int) -> Node:
+    return fill("node * :classes + y" if classes else "node", classes=classes)
 
 
 def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool) -> Node:
@@ -124,10 +162,7 @@ def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool
     values = [column(feature(each.position)) for each in bins]
     rows = f"(SELECT *, CAST(:group AS BIGINT) * :size AS first_cell FROM {ROWS}) AS r"
     if len(bins) <= _MOST_UNROLLED:
-        cells = [
-            _cell(_BY_RANGE if each.half else _BY_CATEGORY, x, each._asdict())
-            for x, each in zip(values, bins, strict=True)
-        ]
+        cells = [_cell(each.gap, _key_of(each)) for each in bins]
         also = "unnest(list_value(:values)) AS x, " * with_values
         query = f"SELECT unnest(list_value(:cells)) AS cell, {also}y FROM {rows}"
         return fill(query, cells=cells, values=values, group=group, size=size)
@@ -138,7 +173,9 @@ def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool
                 y, first_cell
             FROM {rows}
         ) AS v JOIN bins AS b ON v.place = b.position""",
-        cell=_cell(either, column("x"), syntax.columns(Binning._fields, "b")),
+        cell=_cell(
+            column("gap", "b"), _key(either, column("x"), syntax.columns(Binning._fields, "b"))
+        ),
         places=[each.position for each in bins],
         values=values,
         group=group,
@@ -146,14 +183,22 @@ def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool
     )
 
 
-def _cell(place: str, x: Node, binning: Mapping[str, object]) -> Node:
-    return fill(f"first_cell + CAST(floor(coalesce({place}, :gap)) AS BIGINT)", x=x, **binning)
+def _cell(gap: object, key: Node) -> Node:
+    return fill("first_cell + :gap + CAST(:key AS BIGINT)", gap=gap, key=key)
 
 
-def _sums(steps: Mapping[str, Node], by: list[str], measures: Mapping[str, str]) -> Node:
-    sums = fill(
-        "SELECT :by, :measures FROM __dm_cells GROUP BY :by",
-        by=list(map(column, by)),
-        measures={name: fill(measure) for name, measure in measures.items()},
+def _key_of(binning: Binning) -> Node:
+    place = _BY_RANGE if binning.half else _BY_CATEGORY
+    return _key(place, column(feature(binning.position)), binning._asdict())
+
+
+def _key(place: str, x: Node, binning: Mapping[str, object]) -> Node:
+    """Counted from the key of the feature's gaps."""
+    return fill(f"floor(coalesce({place}, 0))", x=x, **binning)
+
+
+def _summed(steps: Mapping[str, Node], by: list[str], sums: Columns) -> Node:
+    last = fill(
+        "SELECT :by, :sums FROM __dm_cells GROUP BY :by", by=list(map(column, by)), sums=sums
     )
-    return syntax.with_steps(steps, sums)
+    return syntax.with_steps(steps, last)

@@ -28,9 +28,12 @@ def among(value: Node, members: Sequence[object], *, left: bool, gaps: bool) -> 
 
 
 def cascade(
-    lefts: Mapping[int, int], goes: Callable[[int, bool], Node], results: Mapping[int, object]
+    lefts: Mapping[int, int],
+    goes: Callable[[int, bool], Node],
+    results: Mapping[int, object],
+    otherwise: object = None,
 ) -> Node:
-    """The result at the leaf that a row reaches, or NULL where there is none.
+    """The result at the leaf that a row reaches, or `otherwise` where there is none.
 
     `lefts` has the left child of each inner node, and `goes(node, left)` is the test for a side.
     The larger child continues the same CASE, so the nesting is logarithmic at any depth.
@@ -38,7 +41,7 @@ def cascade(
     Chain = tuple[list[tuple[Node, Node]], object, int]  # Its branches from the last, ELSE, size.
     chains: dict[int, Chain] = {leaf: ([], result, 1) for leaf, result in results.items()}
     for node in sorted(lefts, reverse=True):
-        left, right = (chains.pop(lefts[node] + side, ([], None, 0)) for side in (0, 1))
+        left, right = (chains.pop(lefts[node] + side, ([], otherwise, 0)) for side in (0, 1))
         if left == right and not left[0]:  # The split changes nothing.
             chains[node] = left
         elif size := left[2] + right[2]:

@@ -27,15 +27,27 @@ if TYPE_CHECKING:
 
 Ranges = Mapping[int, Sequence[tuple[int, float, float]]]  # By node: a feature, low and high.
 
+_MOST_APART = 128  # Planning a GROUP BY for each of more features takes longer than it saves.
 _MOST_RANGES = 256  # In one query's filter.
 _LIKELY = 4  # A bin whose climb is this many times what chance gives seldom holds the split.
 
 
-def count(rows: Source, layout: Layout, classes: int, *, with_extremes: bool) -> pl.DataFrame:
-    """The cells of routed rows, in one pass, which measuring the extremes makes slower."""
+def count(
+    rows: Source, nodes: int, layout: Layout, classes: int, *, with_extremes: bool
+) -> pl.DataFrame:
+    """The cells of rows routed to so many nodes, in one pass. The extremes make it slower."""
     binnings = layout.binnings(range(len(layout.categories)))
-    query = queries.histograms(binnings, layout.size, classes, with_extremes=with_extremes)
-    found = rows.query(query, bins=pl.DataFrame(binnings)).collect().drop_nulls("cell")
+    measures = queries.measures(classes, with_extremes=with_extremes)
+    groups = nodes * (classes or 1)
+    slots, sums = groups * max(each.keys for each in binnings), groups * layout.size * len(measures)
+    if len(binnings) <= _MOST_APART and (arrays := rows.with_arrays(slots, sums)):
+        counted = arrays.query(
+            queries.histograms_apart(binnings, layout.size, classes, measures, groups)
+        )
+    else:
+        query = queries.histograms(binnings, layout.size, classes, measures)
+        counted = rows.query(query, bins=pl.DataFrame(binnings))
+    found = counted.collect().drop_nulls("cell")
     group, key = np.divmod(found.drop_in_place("cell").to_numpy(), layout.size)
     node, y = np.divmod(group, classes or 1)
     cells = found.with_columns(node=node, key=key, y=y)

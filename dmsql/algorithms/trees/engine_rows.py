@@ -97,11 +97,13 @@ class EngineRows:
         layout, classes = self._layout, self._search.classes
         if not (inherit and self._parents):
             rows = self._targeted(nodes, centers, self._features)
-            return engine_bins.count(rows, layout, classes, with_extremes=layout.repeats)
+            return engine_bins.count(
+                rows, len(nodes), layout, classes, with_extremes=layout.repeats
+            )
         cells, families = self._parents
         families = families.filter(pl.any_horizontal(pl.col("smaller", "larger").is_in(nodes)))
         rows = self._routed(families["smaller"].to_numpy(), self._features)
-        counted = engine_bins.count(rows, layout, classes, with_extremes=False)
+        counted = engine_bins.count(rows, len(families), layout, classes, with_extremes=False)
         return engine_bins.subtract(cells, counted, families, nodes)
 
     def _targeted(
@@ -121,7 +123,9 @@ class EngineRows:
             if ranges is None or number in ranges
         }
         values = [syntax.column(queries.feature(position)) for position in self._features]
-        node = self._splits.route(values, results, gapless=self._layout.gapless)
+        node = self._splits.route(
+            values, results, gapless=self._layout.gapless, otherwise=queries.NOWHERE
+        )
         return self._source.query(queries.routed(node, features))
 
 

@@ -72,10 +72,10 @@ class Layout:
         return np.searchsorted(self.starts, keys, "right") - 1
 
     def binnings(self, features: Iterable[int]) -> list[queries.Binning]:
-        gap, half = self.starts[:-1], np.where(self.categories, 0, self.half)
-        settings = [gap, gap + half + 1.5, half, self.middle, self.spread, half * self.spread]
-        table = np.column_stack(settings).tolist()
-        return [queries.Binning(position, *table[position]) for position in features]
+        half = np.where(self.categories, 0.0, self.half)
+        runs = np.column_stack([self.starts[:-1], np.diff(self.starts)]).tolist()
+        shapes = np.column_stack([half + 1.5, half, self.middle, self.spread, half * self.spread])
+        return [queries.Binning(j, *runs[j], *shapes[j].tolist()) for j in features]
 
     def bounds(self, keys: Ints) -> tuple[Floats, Floats]:
         """Limits to the values that have each key."""

@@ -80,6 +80,7 @@ class Splits(Columns):
         results: Mapping[int, object],
         features: Sequence[Feature] | None = None,
         gapless: Container[int] = (),
+        otherwise: object = None,
     ) -> Node:
         """A whole tree as an expression. With `features`, categories are text and not codes."""
         inner = np.flatnonzero(self.feature >= 0).tolist()
@@ -93,7 +94,8 @@ class Splits(Columns):
             members = named(features[feature], codes) if features else codes.tolist()
             return queries.among(values[feature], members, left=left, gaps=gaps)
 
-        return queries.cascade({node: 2 * k + 1 for k, node in enumerate(inner)}, goes, results)
+        lefts = {node: 2 * k + 1 for k, node in enumerate(inner)}
+        return queries.cascade(lefts, goes, results, otherwise)
 
     def routes(self) -> Routes:
         """The splits as the kernels take them."""
