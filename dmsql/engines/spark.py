@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, ClassVar
 
 import polars as pl
@@ -29,7 +29,15 @@ _ARRAYS = warehouse_distances.Arrays(
     element="try_element_at(%s, %s)",
     fault="raise_error(%s)",
 )
-_METHOD_LIMIT = "spark.sql.codegen.hugeMethodLimit"
+_SETTINGS = {
+    # Java only interprets a longer method, which makes a pass five times as slow.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+    # Groups past the first 2 ** 16 would go to a slower table, and a deep tree has many.
+    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "19",
+}
+_ONCE = "spark_partition_id()"  # No filter moves past this.
+_LONG_COLUMN = 3500  # Characters of SQL that compile to nearly such a method.
+_OWN_STAGE = "COALESCE(2147483647)"  # Merges no partitions, but no method reaches across it.
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
 
@@ -51,7 +59,7 @@ class SparkDialect(WarehouseDialect):
         "__dm_holds": "size(array_except(array_compact({1}), {0})) = 0",
         "__dm_text": "collate(CAST({0} AS STRING), 'UTF8_BINARY')",
         "__dm_set_of": "collect_set({0})",
-        "__dm_once": "IF(spark_partition_id() >= 0, {0}, NULL)",  # No filter moves past this.
+        "__dm_once": f"IF({_ONCE} >= 0, {{0}}, NULL)",
         "__dm_row_id": "monotonically_increasing_id()",
         "dm_entropy": f"{_SUM} abs(__dm_p * log2(__dm_p))) END",
         "dm_gini": f"1 - {_SUM} __dm_p * __dm_p) END",
@@ -77,6 +85,9 @@ class SparkDialect(WarehouseDialect):
                 return verbatim(f"IF(abs({x}) < 4e15, double(floor({x})), {x})")
             case exp.Select() if any(map(_unnests_a_list, node.expressions)):
                 return self._unpivoted(node)
+            # A stage with too long a method runs slowly, so keep what follows out of it.
+            case exp.Select() if any(map(_is_long_and_costly, node.expressions)):
+                node.set("hint", exp.Hint(expressions=[verbatim(_OWN_STAGE)]))
         return super().rewrite(node)
 
     def unpack(self, records: str, fields: Mapping[str, Node]) -> str:
@@ -115,7 +126,7 @@ class Spark(Engine):
 
     def fetch(self, sql: str) -> pl.DataFrame:
         log.debug("%s", sql)
-        with _reporting(), self._compilable():
+        with _reporting(), self._tuned():
             frame = to_frame(self._session.sql(sql).toArrow())
         return frame.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
 
@@ -136,24 +147,24 @@ class Spark(Engine):
         return nullcontext(False)
 
     @contextmanager
-    def _compilable(self) -> Iterator[None]:
-        """Have Spark split a wide query's code, unless the user has chosen a limit.
-
-        Java only interprets a method of over 8,000 bytes, which makes a pass five times as slow.
-        """
+    def _tuned(self) -> Iterator[None]:
+        """With those of the settings that the user has not chosen."""
         settings = self._session.conf
-        if settings.get(_METHOD_LIMIT, None) is not None:
+        with ExitStack() as afterwards:
+            for name, value in _SETTINGS.items():
+                if settings.get(name, None) is None:
+                    afterwards.callback(settings.unset, name)
+                    settings.set(name, value)
             yield
-            return
-        settings.set(_METHOD_LIMIT, "8000")
-        try:
-            yield
-        finally:
-            settings.unset(_METHOD_LIMIT)
 
 
 def _unnests_a_list(item: Node) -> bool:
     return isinstance(item.this, exp.Explode) and isinstance(item.this.this, exp.Array)
+
+
+def _is_long_and_costly(item: Node) -> bool:
+    sql = item.this.name if isinstance(item.this, exp.Var) else ""  # A macro, inlined by now.
+    return len(sql) > _LONG_COLUMN and _ONCE in sql
 
 
 def _is_cast_to_bigint(node: Node) -> bool:

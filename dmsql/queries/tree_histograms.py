@@ -18,7 +18,6 @@ _RESIDUALS = {"residuals": "sum(y)", "sizes": "sum(abs(y))", "squares": "sum(y *
 # A number's bins widen away from the middle, which suits any tails. Each step keeps order under
 # rounding, so bins never overlap.
 _BY_RANGE = ":center + sign(:x - :middle) * (:half - :scale / (abs(:x - :middle) + :spread))"
-_BY_CATEGORY = ":center + :x"
 # A formula a feature is a third faster than a join, until it is too long for Java to compile.
 _MOST_UNROLLED = 16
 
@@ -29,7 +28,7 @@ class Binning(NamedTuple):
     position: int
     gap: int  # The key of its gaps. The others follow.
     keys: int
-    center: float  # From `gap` to halfway through the key of the middle, or of the first category.
+    center: float  # The place of the middle, in bins from the first.
     half: float  # The bins on each side of the middle; 0 for categories.
     middle: float
     spread: float  # Half of those bins lie this near to the middle.
@@ -116,7 +115,9 @@ def histograms_apart(
     values, branches = {"y": column("y")}, []
     for each in bins:
         x, slot = feature(each.position), f"slot{each.position}"
-        number = fill("CAST(grouped * :keys + :key AS UINTEGER)", keys=each.keys, key=_key_of(each))
+        number = fill(
+            "CAST(grouped * :keys + 1 + :code AS UINTEGER)", keys=each.keys, code=_code_of(each)
+        )
         values |= {x: column(x), slot: number}
         branch = fill(
             """SELECT slot // :keys * CAST(:size AS BIGINT) + :gap + slot % :keys AS cell, :sums
@@ -162,11 +163,11 @@ def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool
     values = [column(feature(each.position)) for each in bins]
     rows = f"(SELECT *, CAST(:group AS BIGINT) * :size AS first_cell FROM {ROWS}) AS r"
     if len(bins) <= _MOST_UNROLLED:
-        cells = [_cell(each.gap, _key_of(each)) for each in bins]
+        cells = [_cell(each.gap, _code_of(each)) for each in bins]
         also = "unnest(list_value(:values)) AS x, " * with_values
         query = f"SELECT unnest(list_value(:cells)) AS cell, {also}y FROM {rows}"
         return fill(query, cells=cells, values=values, group=group, size=size)
-    either = f"CASE WHEN :half > 0 THEN {_BY_RANGE} ELSE {_BY_CATEGORY} END"
+    either = f"CASE WHEN :half > 0 THEN {_BY_RANGE} ELSE :x END"
     return fill(
         f"""SELECT :cell AS cell, x, y FROM (
             SELECT unnest(list_value(:places)) AS place, unnest(list_value(:values)) AS x,
@@ -174,7 +175,7 @@ def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool
             FROM {rows}
         ) AS v JOIN bins AS b ON v.place = b.position""",
         cell=_cell(
-            column("gap", "b"), _key(either, column("x"), syntax.columns(Binning._fields, "b"))
+            column("gap", "b"), _code(either, column("x"), syntax.columns(Binning._fields, "b"))
         ),
         places=[each.position for each in bins],
         values=values,
@@ -183,18 +184,18 @@ def _cells(bins: Sequence[Binning], group: Node, size: int, *, with_values: bool
     )
 
 
-def _cell(gap: object, key: Node) -> Node:
-    return fill("first_cell + :gap + CAST(:key AS BIGINT)", gap=gap, key=key)
+def _cell(gap: object, code: Node) -> Node:
+    return fill("first_cell + (:gap + 1) + CAST(:code AS BIGINT)", gap=gap, code=code)
 
 
-def _key_of(binning: Binning) -> Node:
-    place = _BY_RANGE if binning.half else _BY_CATEGORY
-    return _key(place, column(feature(binning.position)), binning._asdict())
+def _code_of(binning: Binning) -> Node:
+    place = _BY_RANGE if binning.half else ":x"
+    return _code(place, column(feature(binning.position)), binning._asdict())
 
 
-def _key(place: str, x: Node, binning: Mapping[str, object]) -> Node:
-    """Counted from the key of the feature's gaps."""
-    return fill(f"floor(coalesce({place}, 0))", x=x, **binning)
+def _code(place: str, x: Node, binning: Mapping[str, object]) -> Node:
+    """The bin or the category, from 0. A gap's is -1."""
+    return fill(f"floor(coalesce({place}, -1))", x=x, **binning)
 
 
 def _summed(steps: Mapping[str, Node], by: list[str], sums: Columns) -> Node:

@@ -57,6 +57,12 @@ def count(
     return cells.with_columns(low=low, high=high)
 
 
+def coarsened(cells: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """Cells of classes, as the `coarser` layout would have counted them."""
+    cells = cells.with_columns(key=layout.coarser_keys(cells["key"].to_numpy()))
+    return cells.group_by("node", "key", "y").agg(pl.sum("rows"), pl.min("low"), pl.max("high"))
+
+
 def subtract(
     parents: pl.DataFrame, counted: pl.DataFrame, families: pl.DataFrame, wanted: Ints
 ) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """The rows of a growing tree, left in the engine."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -85,12 +84,15 @@ class EngineRows:
 
     def _bins(self, counts: Ints) -> Ints:
         """The most bins that nodes of so many rows can have."""
-        return self._search.room(counts, np.full(len(counts), 2 * self._layout.half + 1))
+        return self._search.room(counts, np.full(len(counts), self._layout.bins))
 
     def _coarsen(self, counts: Ints) -> None:
         """Halve the bins until the nodes' histograms fit the budget together."""
-        while self._layout.half >= FEWEST_BINS and self._bins(counts).sum() > self._room:
-            self._layout, self._parents = replace(self._layout, half=self._layout.half // 2), None
+        while self._layout.bins > 2 * FEWEST_BINS and self._bins(counts).sum() > self._room:
+            if self._parents:
+                cells, families = self._parents
+                self._parents = engine_bins.coarsened(cells, self._layout), families
+            self._layout = self._layout.coarser()
 
     def _cells(self, nodes: Ints, centers: Floats, inherit: bool) -> pl.DataFrame:
         """The histograms of these nodes. Of two children, counting the smaller gives both."""

@@ -4,7 +4,7 @@ They decide the speed, and never the split.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -18,7 +18,7 @@ from dmsql.features import Profile
 from dmsql.queries import tree_histograms as queries
 
 SAMPLE_ROWS = 500
-FEWEST_BINS, MOST_BINS = 32, 1024  # With more, an engine's hash table outgrows the cache.
+FEWEST_BINS, MOST_BINS = 32, 2040  # Just under a power of two, which DuckDB's arrays round up to.
 _SLACK = 1e-3  # Of a bin's width: far more than rounding can move an edge.
 
 
@@ -33,7 +33,8 @@ class Layout:
     spread: Floats
     gapless: frozenset[int]
     repeats: bool  # Whether some numbers are common, so that a bin may hold only one.
-    half: int  # The bins on each side of the middle.
+    half: int  # The finest bins on each side of the middle.
+    step: int = 1  # How many of those make one bin. A power of two, which changes no rounding.
 
     @classmethod
     def sampled(cls, rows: Source, count: int, search: Search, profiles: Sequence[Profile]) -> Self:
@@ -58,10 +59,15 @@ class Layout:
         half = int(np.clip(2 * np.sqrt(count), FEWEST_BINS, MOST_BINS)) // 2
         return cls(search.categories, least, greatest, middle, spread, gapless, repeats, half)
 
+    @property
+    def bins(self) -> int:
+        """Of each number."""
+        return 2 * self.half // self.step + 1
+
     @cached_property
     def starts(self) -> Ints:
         """The first key of each feature, and then the number of keys."""
-        sizes = 1 + np.where(self.categories, self.categories, 2 * self.half + 1)
+        sizes = 1 + np.where(self.categories, self.categories, self.bins)
         return np.append(0, np.cumsum(sizes))
 
     @property
@@ -71,11 +77,22 @@ class Layout:
     def features(self, keys: Ints) -> Ints:
         return np.searchsorted(self.starts, keys, "right") - 1
 
+    def coarser(self) -> Self:
+        return replace(self, step=2 * self.step)
+
+    def coarser_keys(self, keys: Ints) -> Ints:
+        """What the rows that have these keys get in the `coarser` layout."""
+        feature = self.features(keys)
+        code = keys - self.starts[feature] - 1  # A gap's is -1, as is its half.
+        code = np.where(self.categories[feature], code, code // 2)
+        return np.asarray(self.coarser().starts[feature] + 1 + code)
+
     def binnings(self, features: Iterable[int]) -> list[queries.Binning]:
-        half = np.where(self.categories, 0.0, self.half)
-        runs = np.column_stack([self.starts[:-1], np.diff(self.starts)]).tolist()
-        shapes = np.column_stack([half + 1.5, half, self.middle, self.spread, half * self.spread])
-        return [queries.Binning(j, *runs[j], *shapes[j].tolist()) for j in features]
+        center = (self.half + 0.5) / self.step
+        half = np.where(self.categories, 0, self.half / self.step)
+        gaps, keys = self.starts.tolist(), np.diff(self.starts).tolist()
+        shapes = np.column_stack([half, self.middle, self.spread, half * self.spread]).tolist()
+        return [queries.Binning(j, gaps[j], keys[j], center, *shapes[j]) for j in features]
 
     def bounds(self, keys: Ints) -> tuple[Floats, Floats]:
         """Limits to the values that have each key."""
@@ -89,7 +106,7 @@ class Layout:
 
     def _edge(self, feature: Ints, place: Floats, outwards: float) -> Floats:
         """The value at which the queries' formula for a number's key reaches `place`."""
-        share = ((place - 0.5) / self.half - 1).clip(-1, 1)
+        share = ((place * self.step - 0.5) / self.half - 1).clip(-1, 1)
         with np.errstate(divide="ignore", over="ignore"):
             offset = self.spread[feature] * (share / (1 - abs(share)))
             return np.asarray(np.nextafter(self.middle[feature] + offset, outwards))
