@@ -41,6 +41,15 @@ def test_every_kind_is_filled_then_scaled(source, memory):
     assert code.categories == ("1.5", "12", "7")
 
 
+@pytest.mark.parametrize(
+    ("missing", "gappy"), [("keep", [1, None, 5]), ("impute", [1, 3, 5]), ("drop", [1, 5])]
+)
+def test_nan_stays_a_gap_in_rows_left_in_the_engine(engine, missing, gappy):
+    rows = pl.DataFrame({"whole": [0.5, 1.5, 2.5], "gappy": [1.0, math.nan, 5.0]})
+    _, learned = learn(engine(rows, memory=0), rows.columns, missing=missing)
+    assert learned.sort(pl.nth(0))[:, 1].to_list() == gappy
+
+
 @pytest.mark.parametrize("one_hot", [True, False])
 def test_the_query_and_the_matrix_encode_alike(source, one_hot):
     encoding, _ = learn(ROWS.head(4), categorical=["zip"], scale="minmax", missing="keep")

@@ -61,8 +61,6 @@ def test_an_empty_cluster_takes_the_farthest_row_on_every_engine(engine):
     table = engine(frame([0, 1, 10]), memory=0)
     model = dmsql.kmeans(table, "f0", k=3, init=frame([0, 10, 99]), max_iter=1)
     assert model.centroids["f0"].to_list() == pytest.approx([0, 10, 1])
-    if engine.kind == "spark":  # Set for each pass, and put back.
-        assert engine.connection.conf.get("spark.sql.codegen.hugeMethodLimit", None) is None
 
 
 @pytest.mark.parametrize("memory", [0, 400_000])

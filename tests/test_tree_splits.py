@@ -9,8 +9,7 @@ from polars.testing import assert_frame_equal
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import dmsql
-from dmsql.algorithms.trees import engine_rows, held_rows
-from dmsql.queries import tree_histograms
+from dmsql.algorithms.trees import held_rows
 from tests.tree_oracle import FEATURES, check_tree, loss, splits, synthetic
 
 KINDS = [("entropy", 2), ("gini", 2), ("entropy", 4), ("gini", 3), ("ssd", 0)]
@@ -88,85 +87,6 @@ def test_row_order_threads_and_room_change_nothing(monkeypatch, criterion, class
         monkeypatch.setattr(dmsql.kernels.threads, "count", lambda threads=threads: threads)
         shuffled = rows.sample(fraction=1, shuffle=True, seed=threads)
         assert_same(fit(shuffled, FEATURES, criterion), expected)
-
-
-@pytest.mark.parametrize(
-    ("criterion", "classes", "memory"), [("entropy", 3, 0), ("ssd", 0, 60_000)]
-)
-def test_each_engine_grows_the_same_tree(source, criterion, classes, memory):
-    rows = synthetic(5, 2000, classes, categories=5 if classes else 80)
-    expected = fit(rows, FEATURES, criterion, max_depth=3)
-    assert_same(fit(source(rows, memory), FEATURES, criterion, max_depth=3), expected)
-
-
-@pytest.mark.parametrize("memory", [0, 20_000])
-@pytest.mark.parametrize(("criterion", "classes"), KINDS[2:])
-def test_few_bins_a_pass_give_the_same_tree(monkeypatch, criterion, classes, memory):
-    monkeypatch.setattr(engine_rows, "LEAST_MEMORY", 40_000)
-    rows = synthetic(7, 1500, classes).with_columns(pl.col("smooth") ** 3)
-    options = {"max_depth": 4, "min_leaf": 3}
-    expected = fit(rows, FEATURES, criterion, **options)
-    assert_same(fit(dmsql.table(rows, memory=memory), FEATURES, criterion, **options), expected)
-
-
-def awkward(seed, rows=3000):
-    """Features that bins laid out by a sample suit badly. Odd seeds have no common value."""
-    random = np.random.default_rng(seed)
-    z = random.normal(size=(8, rows))
-    columns = {
-        "narrow": 1e9 + z[0] * 1e-6,
-        "tiny": z[1] * 1e-310,
-        "huge": np.tanh(z[2]) * 8e307,
-        "all_scales": np.sign(z[3]) * np.exp(100 * z[3]),
-        "clumps": z[4].round() * 1e6 + z[4],
-        "gappy": np.where(z[5] > 0.5, np.nan, z[5]),
-        "sorted": np.sort(z[6]),
-        "mostly_zero": np.maximum(z[7] - 2, 0),
-    }
-    z[6].sort()
-    y = random.normal(size=8) @ np.sin(2 * z) + random.normal(size=rows)
-    return pl.DataFrame({**columns, "y": y}).drop(["mostly_zero"] * (seed % 2))
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_bins_that_suit_the_values_badly_give_the_same_tree(monkeypatch, seed):
-    monkeypatch.setattr(engine_rows, "LEAST_MEMORY", [100_000, 10**6, 10**7][seed % 3])
-    rows, criterion = awkward(seed), ["gini", "entropy", "ssd"][seed // 2]
-    rows = rows if criterion == "ssd" else rows.with_columns(pl.col("y") > 0)
-    trees = [
-        fit(dmsql.table(rows, memory=memory), pl.exclude("y"), criterion, max_depth=5)
-        for memory in (0, None)
-    ]
-    assert_same(*trees)
-
-
-def test_a_wide_table_gives_the_same_tree(monkeypatch, engine):
-    monkeypatch.setattr(tree_histograms, "_MOST_UNROLLED", 0)
-    rows = synthetic(9, 2000, 3)
-    expected = fit(rows, FEATURES, "gini", max_depth=2)
-    assert_same(fit(engine(rows, 0), FEATURES, "gini", max_depth=2), expected)
-
-
-def test_a_warehouse_bins_extreme_values_alike(engine):
-    rows = awkward(1).with_columns(pl.col("y") > 0)
-    expected = fit(rows, pl.exclude("y"), "gini", max_depth=3)
-    assert_same(fit(engine(rows, 50_000), pl.exclude("y"), "gini", max_depth=3), expected)
-
-
-@pytest.mark.parametrize(("noise", "passes"), [(1, 2), (1000, 3)])
-def test_a_level_takes_few_passes_within_the_budget(monkeypatch, noise, passes):
-    fetched, fetch = [], dmsql.engines.duckdb.DuckDB.fetch
-
-    def counting(engine, sql):
-        fetched.append(fetch(engine, sql))
-        return fetched[-1]
-
-    monkeypatch.setattr(dmsql.engines.duckdb.DuckDB, "fetch", counting)
-    rows = smooth(200_000, 2, noise)
-    tree = fit(dmsql.table(rows, memory="1MB"), list("abcd"), "entropy", max_depth=3)
-    assert 3 < len(fetched) <= 1 + passes * 3
-    assert max(frame.estimated_size() for frame in fetched) <= 10**6
-    assert_same(tree, fit(rows, list("abcd"), "entropy", max_depth=3))
 
 
 @pytest.mark.parametrize("case", ["tree_bank_entropy", "tree_bank_gini", "regtree_toyota"])

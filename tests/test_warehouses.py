@@ -21,6 +21,18 @@ def test_postgres_refuses_a_new_name_that_it_would_cut_short(postgres):
             call()
 
 
+def test_spark_keeps_its_settings(spark):
+    chosen, other = dmsql.engines.spark._SETTINGS
+    spark.conf.set(chosen, "9000")
+    try:
+        assert dmsql.query("SELECT 1 AS x", spark).pl().item() == 1
+        with pytest.raises(dmsql.EngineError, match="Disk full"):
+            dmsql.query("SELECT raise_error('Disk full') AS x", spark).pl()
+        assert [spark.conf.get(name, None) for name in (chosen, other)] == ["9000", None]
+    finally:
+        spark.conf.unset(chosen)
+
+
 def test_two_columns_of_one_name_are_refused(postgres):
     with pytest.raises(dmsql.InvalidData, match="two columns named 'sum'"):
         dmsql.query("SELECT sum(1), sum(2)", postgres).pl()
