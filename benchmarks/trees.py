@@ -262,6 +262,7 @@ LARGE = [
             speedup=1,
             least_runs=3,
         )
-        for millions, megabytes in [(2, 40), (4, 64), (12, 256)]  # Over four times the budget.
+        # Over four times the budget. The last is too far over it for any node to be fetched.
+        for millions, megabytes in [(2, 40), (4, 64), (12, 256), (12, 32)]
     ),
 ]

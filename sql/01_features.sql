@@ -14,10 +14,14 @@ CREATE OR REPLACE MACRO __dm_micros(x) AS
 CREATE OR REPLACE MACRO __dm_utc_micros(x) AS
     __dm_micros(x);
 
+-- Parquet's statistics leave NaN out, so DuckDB would take isnan(x) or x = NaN for false, unread.
+CREATE OR REPLACE MACRO __dm_is_number(x) AS
+    isfinite(x) OR isinf(x);
+
 -- float64, with dates as days since 1970, if the type has a number. Numbers have an overload, which
 -- takes a seventh of the time to plan that tests of typeof do. So x cannot be an aggregate.
 CREATE OR REPLACE MACRO __dm_number_or
-    (x DOUBLE, otherwise) AS nullif(CAST(x AS DOUBLE), CAST('NaN' AS DOUBLE)),
+    (x DOUBLE, otherwise) AS CASE WHEN __dm_is_number(x) THEN CAST(x AS DOUBLE) END,
     (x, otherwise) AS CASE
         WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE' THEN __dm_utc_micros(TRY_CAST(x AS TIMESTAMPTZ)) / 86400e6
         WHEN regexp_full_match(typeof(x), 'DATE|TIMESTAMP\w*') THEN __dm_micros(TRY_CAST(x AS TIMESTAMP)) / 86400e6
@@ -33,9 +37,10 @@ CREATE OR REPLACE MACRO __dm_as_number(x) AS
 CREATE OR REPLACE MACRO __dm_as_category(x) AS
     CASE
         WHEN NOT regexp_full_match(typeof(x), 'FLOAT|DOUBLE|DECIMAL\([\d, ]*\)') THEN CAST(x AS VARCHAR)
+        WHEN NOT __dm_is_number(TRY_CAST(x AS DOUBLE)) THEN NULL
         WHEN floor(TRY_CAST(x AS DOUBLE)) = TRY_CAST(x AS DOUBLE) AND abs(TRY_CAST(x AS DOUBLE)) < 1e18
             THEN CAST(CAST(TRY_CAST(x AS DOUBLE) AS BIGINT) AS VARCHAR)
-        WHEN NOT isnan(TRY_CAST(x AS DOUBLE)) THEN CAST(TRY_CAST(x AS DOUBLE) AS VARCHAR)
+        ELSE CAST(TRY_CAST(x AS DOUBLE) AS VARCHAR)
     END COLLATE "binary";
 
 -- What a model's `type` column calls a DuckDB type. NULL if no feature can have it.

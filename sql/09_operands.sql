@@ -4,21 +4,24 @@ CREATE OR REPLACE MACRO __dm_nan() AS
     CAST('NaN' AS DOUBLE);
 
 CREATE OR REPLACE MACRO __dm_number(x) AS
-    nullif(CAST(x AS DOUBLE), __dm_nan());
+    CASE WHEN __dm_is_number(CAST(x AS DOUBLE)) THEN CAST(x AS DOUBLE) END;
+
+CREATE OR REPLACE MACRO __dm_is_finite(x) AS
+    isfinite(x);
 
 -- As two equalities, which the statistics of a table or a file can rule out unread.
 CREATE OR REPLACE MACRO __dm_is_infinite(x) AS
     CAST(x AS DOUBLE) = CAST('Infinity' AS DOUBLE) OR CAST(x AS DOUBLE) = CAST('-Infinity' AS DOUBLE);
 
 CREATE OR REPLACE MACRO __dm_finite(x) AS
-    CASE WHEN isinf(CAST(x AS DOUBLE))
+    CASE WHEN isfinite(CAST(x AS DOUBLE)) THEN CAST(x AS DOUBLE)
+        WHEN isinf(CAST(x AS DOUBLE))
         THEN error('Cannot scale or measure an infinite value. Filter it out, or make it NULL.')
-        ELSE __dm_number(x)
     END;
 
 -- A value of any type, which keeps that type.
 CREATE OR REPLACE MACRO __dm_label(x) AS
-    CASE WHEN typeof(x) IN ('FLOAT', 'DOUBLE') AND isnan(TRY_CAST(x AS DOUBLE))
+    CASE WHEN typeof(x) IN ('FLOAT', 'DOUBLE') AND NOT __dm_is_number(TRY_CAST(x AS DOUBLE))
         THEN NULL
         ELSE x
     END;
@@ -44,6 +47,7 @@ CREATE OR REPLACE MACRO __dm_from_micros(x) AS
 CREATE OR REPLACE MACRO __dm_from_utc_micros(x) AS
     make_timestamptz(CAST(x AS BIGINT));
 
--- A costly column. Unless it looks random, a filter on it would compute it again.
+-- A costly column. Unless it looks random, a filter on it would compute it again. Only a NULL
+-- pays for drawing the number.
 CREATE OR REPLACE MACRO __dm_once(x) AS
     coalesce(x, CASE WHEN random() > 2 THEN NULL END);

@@ -17,6 +17,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import dmsql
+from dmsql.engines.engine import cancellable
 from dmsql.engines.inputs import source_of
 from dmsql.engines.postgres import Postgres
 from dmsql.syntax import column, fill
@@ -245,6 +246,25 @@ def test_ctrl_c_cancels_the_running_query(engine, request):
     with pytest.raises(KeyboardInterrupt):
         rows.pl()
     assert dmsql.query("SELECT 1 AS one", engine.connection).pl().item() == 1
+
+
+def test_ctrl_c_before_the_query_has_reached_the_engine_cancels_it_too(monkeypatch):
+    start, steps = threading.Thread.start, []
+    started, missed, cancelled = (threading.Event() for _ in range(3))
+
+    def interrupted(thread):
+        start(thread)
+        started.wait()
+        raise KeyboardInterrupt
+
+    def work():
+        started.set()
+        steps.append("cancelled" if cancelled.wait(30) else "finished")
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cancellable(work, lambda: (cancelled if missed.is_set() else missed).set())
+    assert steps == ["cancelled"]
 
 
 @pytest.mark.parametrize(

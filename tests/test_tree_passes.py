@@ -68,7 +68,7 @@ def test_bins_that_suit_the_values_badly_give_the_same_tree(monkeypatch, seed):
 
 
 def test_a_wide_table_gives_the_same_tree(monkeypatch, engine):
-    monkeypatch.setattr(engine_bins, "_MOST_APART", 0)
+    monkeypatch.setattr(dmsql.engines.duckdb.DuckDB, "with_arrays", lambda *_: None)
     monkeypatch.setattr(tree_histograms, "_MOST_UNROLLED", 0)
     rows = synthetic(9, 2000, 3)
     expected = fit(rows, FEATURES, "gini", max_depth=2)
@@ -123,6 +123,7 @@ def test_coarser_bins_still_count_only_the_smaller_child(monkeypatch, seed):
         ("BEGIN", 12, False),
         ("SET lock_configuration = true", 12, False),
         ("SET perfect_ht_threshold = 0", 0, False),
+        ("SET GLOBAL perfect_ht_threshold = 8; SET SESSION perfect_ht_threshold = 12", 12, False),
         ("SET perfect_ht_threshold = 24", 24, True),
     ],
 )
@@ -140,18 +141,19 @@ def test_duckdb_keeps_its_setting(caplog, before, bits, all_in_arrays, criterion
 
 
 @pytest.mark.parametrize("before", ["SELECT 1", "BEGIN"])
-def test_duckdb_keeps_its_setting_when_a_pass_fails(monkeypatch, before):
-    con, fetch, passes = duckdb.connect(), dmsql.engines.duckdb.DuckDB.fetch, []
+@pytest.mark.parametrize("local", ["duckdb", "relation"], indirect=True)
+def test_duckdb_is_left_as_it_was_when_a_pass_fails(monkeypatch, local, before):
+    con, fetch, passes = local.connection, dmsql.engines.duckdb.DuckDB.fetch, []
 
     def failing(engine, sql):
         passes.append("AS cell" in sql)
         return fetch(engine, "SELECT error('Disk full')" if sum(passes) > 4 else sql)
 
-    store(con, t=smooth(70_000, 2, 1))
+    table = local(smooth(70_000, 2, 1), memory=0)
     con.sql(before)
     monkeypatch.setattr(dmsql.engines.duckdb.DuckDB, "fetch", failing)
     with pytest.raises(dmsql.EngineError, match="Disk full"):
-        fit(dmsql.table("t", con, memory=0), list("abcd"), "gini", max_depth=4)
+        fit(table, list("abcd"), "gini", max_depth=4)
     if before == "BEGIN":
         con.rollback()
     assert con.sql("SELECT current_setting('perfect_ht_threshold')").fetchall() == [(12,)]

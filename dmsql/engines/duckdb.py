@@ -5,7 +5,7 @@ import re
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from itertools import islice
 from typing import Any, cast
@@ -31,7 +31,10 @@ _REORDERS = re.compile(r'"name": "(\w*(JOIN|GROUP_BY|SAMPLE)|CROSS_PRODUCT|ORDER
 _ESTIMATE = re.compile(r'"Estimated Cardinality": "(\d+)"')
 _ROW_GROUP = 122_880  # The rows that DuckDB hands to one thread.
 _ARRAY_BITS = "perfect_ht_threshold"  # A GROUP BY keeps an array if its keys have no more bits.
-_DEFAULT_BITS, _MOST_BITS = 12, 20
+_ARRAY_SETTINGS = f"""SELECT CAST(value AS INTEGER), value = '12' AND scope = 'GLOBAL',
+    current_setting('lock_configuration'), current_setting('threads')
+    FROM duckdb_settings() WHERE name = '{_ARRAY_BITS}'"""
+_MOST_BITS = 20
 _MOST_SUMS = 25 * 10**6  # In all threads' arrays, about 500 MB, which memory_limit does not cover.
 _CURSORS = threading.Lock()
 # No setting changes how these arrive, so they need no query to describe them.
@@ -57,7 +60,7 @@ class DuckDB(Engine):
     ) -> None:
         self._run: Callable[[str], Relation] = run
         self._base_sql, self._shared = base_sql, shared
-        self._after_rollback: ExitStack | None = None  # While a transaction of ours is open.
+        self._undo: list[str] | None = None  # In a transaction of ours: what to run after it.
 
     @classmethod
     def on(cls, connection: Connection | None) -> "DuckDB":
@@ -146,32 +149,34 @@ class DuckDB(Engine):
         if not self._shared or self._transaction() == self._transaction():
             yield self._shared
             return
-        self.relation("BEGIN")
-        with ExitStack() as self._after_rollback:
-            try:
-                yield True
-            finally:
-                self._after_rollback = None
-                self.relation("ROLLBACK")
+        # Not through a relation, which DuckDB refuses once a query has failed.
+        command = reporting()(_connection(self.relation("SELECT 1")).sql)
+        command("BEGIN")
+        try:
+            self._undo = []
+            yield True
+        finally:
+            undo, self._undo = self._undo or [], None
+            for statement in ["ROLLBACK", *undo]:
+                command(statement)
 
     def with_arrays(self, keys: int, sums: int) -> "DuckDB | None":
-        names = (_ARRAY_BITS, "lock_configuration", "threads")
-        settings = ", ".join(f"current_setting('{name}')" for name in names)
+        """If the arrays need a higher setting, it lasts until the snapshot ends."""
         with reporting():
-            bits, locked, threads = self._run(f"SELECT {settings}").fetchall()[0]
+            bits, is_default, locked, threads = self._run(_ARRAY_SETTINGS).fetchall()[0]
         if keys.bit_length() >= _MOST_BITS or sums * threads > _MOST_SUMS:
             return None
         if keys.bit_length() < bits:
             return self
         # In the user's transaction, a failed query would leave no way to reset the setting.
-        if bits != _DEFAULT_BITS or locked or (self._shared and self._after_rollback is None):
+        if not is_default or locked or (self._shared and self._undo is None):
             return None
-        if self._after_rollback is not None:
-            self._after_rollback.callback(self.relation, f"RESET SESSION {_ARRAY_BITS}")
+        if self._undo is not None:
+            self._undo = [f"RESET SESSION {_ARRAY_BITS}"]
 
         def run(sql: str) -> Relation:
             relation = self._run(sql)  # Which may be on a cursor of its own.
-            relation.query(_BASE, f"SET SESSION {_ARRAY_BITS} = {_MOST_BITS}")
+            _connection(relation).sql(f"SET SESSION {_ARRAY_BITS} = {_MOST_BITS}")
             return relation
 
         return DuckDB(run)
@@ -221,9 +226,13 @@ def reporting() -> Iterator[None]:
         raise
 
 
+def _connection(relation: Relation) -> Connection:
+    return relation._con  # There is no public way.
+
+
 def _interrupter(relation: Relation) -> Callable[[], None]:
-    """DuckDB notices Ctrl-C only between tasks. A relation has no public connection."""
-    return lambda: relation._con.interrupt()
+    """DuckDB notices Ctrl-C only between tasks."""
+    return _connection(relation).interrupt
 
 
 def _is_foreign(kind: str) -> bool:

@@ -1,9 +1,10 @@
 """What dmsql needs from a database."""
 
 import logging
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from typing import ClassVar, TypeVar
 
@@ -48,7 +49,7 @@ class Engine(ABC):
     def with_arrays(self, keys: int, sums: int) -> "Engine | None":
         """This engine, if it can feed one scan to several GROUP BYs that need no hash table.
 
-        Each has up to `keys` keys, which a remainder bounds, and together they keep `sums` sums.
+        Each groups by `n % k`, where k is at most `keys`. Together they keep `sums` sums.
         """
         return None
 
@@ -59,9 +60,20 @@ class Engine(ABC):
 
 def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
     """Run a query on a thread of its own, so that Ctrl-C reaches this one and can cancel it."""
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(work).result()
-        except KeyboardInterrupt:
-            cancel()
-            raise
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=run).start()  # A pool loses a thread whose start is interrupted.
+        return outcome.result()
+    except KeyboardInterrupt:
+        while not (outcome.cancel() or outcome.done()):
+            cancel()  # Again and again, since the query may not have reached the engine yet.
+            wait([outcome], timeout=0.1)
+        raise

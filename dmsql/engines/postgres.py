@@ -50,6 +50,8 @@ class PostgresDialect(WarehouseDialect):
     spellings: ClassVar[Mapping[str, str]] = {
         **WarehouseDialect.spellings,
         **warehouse_distances.spellings(_ARRAYS),
+        "__dm_number": f"nullif(CAST({{0}} AS {_DOUBLE}), CAST('NaN' AS {_DOUBLE}))",
+        "__dm_is_finite": f"abs({{0}}) < CAST('Infinity' AS {_DOUBLE})",
         "__dm_label": (
             "CASE WHEN pg_typeof({0}) IN ('real', 'double precision', 'numeric') "
             "AND CAST({0} AS TEXT) = 'NaN' THEN NULL ELSE {0} END"

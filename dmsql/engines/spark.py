@@ -47,6 +47,7 @@ class SparkDialect(WarehouseDialect):
         **WarehouseDialect.spellings,
         **warehouse_distances.spellings(_ARRAYS),
         "__dm_number": "nanvl(CAST({0} AS DOUBLE), NULL)",
+        "__dm_is_finite": "abs({0}) < double('Infinity')",
         "__dm_label": (
             "CASE WHEN typeof({0}) IN ('float', 'double') AND CAST({0} AS STRING) = 'NaN' "
             "THEN NULL ELSE {0} END"

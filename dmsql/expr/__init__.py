@@ -71,6 +71,7 @@ __all__ = [
 # The internal macros that drivers use.
 _number = operands.number
 _text = operands.text
+_is_finite = operands.is_finite
 _is_infinite = operands.is_infinite
 _filled_instant = operands.filled_instant
 _tame = operands.tame

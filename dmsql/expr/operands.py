@@ -45,6 +45,10 @@ def text(x: Operand) -> pl.Expr:
     return operand(x).cast(pl.String)
 
 
+def is_finite(x: Operand) -> pl.Expr:
+    return operand(x).is_finite()
+
+
 def is_infinite(x: Operand) -> pl.Expr:
     return operand(x).is_infinite()
 

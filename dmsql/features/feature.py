@@ -79,12 +79,12 @@ class Feature:
         if source is not None or kind == "boolean":
             return fill(_AS_NUMBER[kind], x=x, day=_MICROS_A_DAY)
         x = fill(_AS_NUMBER[kind if kind in TEMPORAL else "integer"], x=x, day=_MICROS_A_DAY)
-        return fill("CASE WHEN abs(:x) < :infinity THEN :x END", x=x, infinity=math.inf)
+        return fill("CASE WHEN __dm_is_finite(:x) THEN :x END", x=x)
 
-    def read_whole(self, source: Source) -> Node:
+    def read_gapless(self, source: Source) -> Node:
         """`read`, of the training column once it is known to have no gap, and so no NaN."""
         if self.type == "number" and not self.is_category:
-            return fill(_AS_NUMBER["integer"], x=syntax.column(self.name))
+            return fill("CAST(:x AS DOUBLE)", x=syntax.column(self.name))
         return self.read(source)
 
     def filled(self, value: Node) -> Node:

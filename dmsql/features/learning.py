@@ -87,8 +87,8 @@ def learn(
         _refuse_gaps(rows, chosen, policies, found, count, caller)
         if hold == "budget" and not (rows.held or source.at_hand):
             # Looking for NaN costs DuckDB more than reading the value, and many passes follow.
-            whole = [c for c in raw.columns if found[c].count == count and c not in required]
-            rows = source.select(values | {c: chosen[c].read_whole(source) for c in whole})
+            gapless = [c for c in raw.columns if found[c].count == count and c not in required]
+            rows = source.select(values | {c: chosen[c].read_gapless(source) for c in gapless})
             rows = rows.filter(_complete(required)) if required else rows
 
         for column, feature in zip(raw.columns, raw, strict=True):

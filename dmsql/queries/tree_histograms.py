@@ -56,9 +56,10 @@ def routed(node: Node, features: Sequence[int]) -> Node:
     return fill(
         f"""SELECT *
         FROM (SELECT :values, y, __dm_once(CAST(:node AS INTEGER)) AS node FROM {ROWS}) AS routed
-        WHERE node >= 0""",
+        WHERE node > :nowhere""",
         values=[column(feature(position)) for position in features],
         node=node,
+        nowhere=NOWHERE,
     )
 
 
@@ -108,9 +109,10 @@ def histograms(bins: Sequence[Binning], size: int, classes: int, sums: Columns) 
 def histograms_apart(
     bins: Sequence[Binning], size: int, classes: int, sums: Columns, groups: int
 ) -> Node:
-    """The same in half the time, on an engine `with_arrays`: a GROUP BY for each feature.
+    """The same, sooner, on an engine `with_arrays`: a GROUP BY for each feature.
 
-    A branch that did more, such as a join or an unnest, would make DuckDB store the shared rows.
+    The remainder changes no slot: it tells the planner how long an array must be. A branch that did
+    more, such as a join or an unnest, would make DuckDB store the shared rows.
     """
     values, branches = {"y": column("y")}, []
     for each in bins:

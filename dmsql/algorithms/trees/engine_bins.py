@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 Ranges = Mapping[int, Sequence[tuple[int, float, float]]]  # By node: a feature, low and high.
 
-_MOST_APART = 128  # Planning a GROUP BY for each of more features takes longer than it saves.
 _MOST_RANGES = 256  # In one query's filter.
 _LIKELY = 4  # A bin whose climb is this many times what chance gives seldom holds the split.
 
@@ -40,7 +39,7 @@ def count(
     measures = queries.measures(classes, with_extremes=with_extremes)
     groups = nodes * (classes or 1)
     slots, sums = groups * max(each.keys for each in binnings), groups * layout.size * len(measures)
-    if len(binnings) <= _MOST_APART and (arrays := rows.with_arrays(slots, sums)):
+    if layout.narrow and (arrays := rows.with_arrays(slots, sums)):
         counted = arrays.query(
             queries.histograms_apart(binnings, layout.size, classes, measures, groups)
         )

@@ -33,6 +33,7 @@ class Layout:
     spread: Floats
     gapless: frozenset[int]
     repeats: bool  # Whether some numbers are common, so that a bin may hold only one.
+    narrow: bool  # Whether a GROUP BY for each feature would repay its planning.
     half: int  # The finest bins on each side of the middle.
     step: int = 1  # How many of those make one bin. A power of two, which changes no rounding.
 
@@ -57,7 +58,10 @@ class Layout:
         )
         gapless = frozenset(j for j, each in enumerate(profiles) if each.count == count)
         half = int(np.clip(2 * np.sqrt(count), FEWEST_BINS, MOST_BINS)) // 2
-        return cls(search.categories, least, greatest, middle, spread, gapless, repeats, half)
+        narrow = len(profiles) <= min(max(count / 2000, 16), 256)
+        return cls(
+            search.categories, least, greatest, middle, spread, gapless, repeats, narrow, half
+        )
 
     @property
     def bins(self) -> int:
@@ -83,7 +87,7 @@ class Layout:
     def coarser_keys(self, keys: Ints) -> Ints:
         """What the rows that have these keys get in the `coarser` layout."""
         feature = self.features(keys)
-        code = keys - self.starts[feature] - 1  # A gap's is -1, as is its half.
+        code = keys - self.starts[feature] - 1  # A gap's is -1, and so is -1 // 2.
         code = np.where(self.categories[feature], code, code // 2)
         return np.asarray(self.coarser().starts[feature] + 1 + code)
 
