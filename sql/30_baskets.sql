@@ -165,7 +165,11 @@ CREATE OR REPLACE MACRO dm_baskets(source, columns, id := NULL) AS TABLE
         SELECT
             __dm_cell.place,
             __dm_cell.name,
-            __dm_cell.name || CASE WHEN __dm_flag.is_flag THEN '' ELSE '=' || __dm_cell.text END AS item
+            __dm_cell.name || CASE
+                WHEN __dm_flag.is_flag THEN ''
+                WHEN __dm_cell.number = 0 THEN '=' || ltrim(__dm_cell.text, '-')  -- Rounding gives -0.0.
+                ELSE '=' || __dm_cell.text
+            END AS item
         FROM __dm_cells AS __dm_cell JOIN __dm_flags AS __dm_flag ON __dm_flag.name = __dm_cell.name
         WHERE __dm_cell.text IS NOT NULL AND (NOT __dm_flag.is_flag OR __dm_cell.number = 1)
     )

@@ -121,6 +121,13 @@ def test_ids_and_the_macro(bare):
     assert bare.sql(query, params=[COLUMNS, "who"]).pl().equals(named)
 
 
+def test_a_value_rounded_to_zero_has_no_sign(bare):
+    rows = pl.DataFrame({"x": [-0.3, 0.3, -1.2]}).select(pl.col("x").round())
+    store(bare, wide=rows)
+    for items in (rows.dm.baskets("x"), bare.sql("FROM dm_baskets('wide', ['x'])").pl()):
+        assert items["item"].to_list() == ["x=0.0", "x=0.0", "x=-1.0"]
+
+
 def test_times_and_fractions_are_worded_as_in_sql(bare):
     noon = datetime.datetime(2020, 1, 2, 12)
     cells = {"at": noon, "time": noon.time(), "day": noon.date(), "tiny": 1e-7, "huge": 1e21}

@@ -131,6 +131,11 @@ def test_nan_is_no_item_and_an_array_is_a_list(memory):
     assert found.rows() == oracle.itemsets([[1.0], [1.0, 2.0]], 1)
 
 
+def test_zero_is_one_item_and_one_basket_whatever_its_sign(source):
+    rows = pl.DataFrame({"basket": [0.0, -0.0, 2.0, 2.0, 3.0], "item": [0.0, 1.0, -0.0, 1.0, 0.0]})
+    assert mine(source(rows)).rows() == oracle.itemsets([[0.0, 1.0], [0.0, 1.0], [0.0]], 1)
+
+
 @pytest.mark.parametrize(("holding", "total"), [(7, 100), (5, 6), (1, 3), (29, 100)])
 def test_a_support_on_the_threshold_is_frequent(holding, total):
     rows = oracle.long([["tea"]] * holding + [[]] * (total - holding))

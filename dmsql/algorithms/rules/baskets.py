@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from dmsql import syntax
+from dmsql.algorithms.rules.rows import plain
 from dmsql.engines.inputs import Data, source_of
 from dmsql.engines.source import Names
 from dmsql.errors import EngineError, InvalidArgument, InvalidData
@@ -41,7 +42,7 @@ def _items(name: str, values: pl.Series) -> pl.DataFrame:
             f"{name!r} holds values of type {values.dtype}. Cast it to text. A list of items "
             "needs no call to baskets: mine it as it is."
         )
-    values = values.fill_nan(None) if values.dtype.is_float() else values
+    values = plain(values)
     if values.dtype == pl.Boolean or (
         values.dtype.is_numeric() and ((values == 0) | (values == 1)).all()
     ):

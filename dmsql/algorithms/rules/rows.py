@@ -84,9 +84,9 @@ def plain_type(dtype: pl.DataType) -> pl.DataType:
 
 
 def plain(values: pl.Series) -> pl.Series:
-    """Categories as text, and NaN as missing."""
+    """Categories as text, NaN as missing, and -0.0 as 0.0, which Arrow would tell apart."""
     if values.dtype.is_float():
-        return values.fill_nan(None)
+        return values.fill_nan(None).replace(0, 0)
     return values if values.dtype == (kind := plain_type(values.dtype)) else values.cast(kind)
 
 
