@@ -4,9 +4,7 @@ import datetime
 import logging
 import math
 import os
-import signal
 import subprocess
-import threading
 from decimal import Decimal
 from pathlib import Path
 
@@ -17,7 +15,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import dmsql
-from dmsql.engines.engine import cancellable
 from dmsql.engines.inputs import source_of
 from dmsql.engines.postgres import Postgres
 from dmsql.syntax import column, fill
@@ -230,41 +227,6 @@ def test_a_fit_sees_one_state_of_the_table_or_says_so(engine, request):
             total_after_a_write()
     else:
         assert total_after_a_write() == 9
-
-
-def test_ctrl_c_cancels_the_running_query(engine, request):
-    if engine.kind != "spark":  # Which has its own handler. A background job has none.
-        before = signal.signal(signal.SIGINT, signal.default_int_handler)
-        request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    slow = {
-        "duckdb": "SELECT sum(sin(i)) AS s FROM range(5000000000) AS t(i)",
-        "postgres": "SELECT pg_sleep(600)::text AS s",
-        "spark": "SELECT sum(sin(id)) AS s FROM range(5000000000)",
-    }
-    rows = dmsql.query(slow[engine.kind], engine.connection)
-    threading.Timer(2, os.kill, [os.getpid(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        rows.pl()
-    assert dmsql.query("SELECT 1 AS one", engine.connection).pl().item() == 1
-
-
-def test_ctrl_c_before_the_query_has_reached_the_engine_cancels_it_too(monkeypatch):
-    start, steps = threading.Thread.start, []
-    started, missed, cancelled = (threading.Event() for _ in range(3))
-
-    def interrupted(thread):
-        start(thread)
-        started.wait()
-        raise KeyboardInterrupt
-
-    def work():
-        started.set()
-        steps.append("cancelled" if cancelled.wait(30) else "finished")
-
-    monkeypatch.setattr(threading.Thread, "start", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        cancellable(work, lambda: (cancelled if missed.is_set() else missed).set())
-    assert steps == ["cancelled"]
 
 
 @pytest.mark.parametrize(

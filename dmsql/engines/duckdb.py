@@ -18,7 +18,8 @@ from duckdb import DuckDBPyRelation as Relation
 
 from dmsql import progress
 from dmsql.engines.dialect import Dialect
-from dmsql.engines.engine import Engine, cancellable, log
+from dmsql.engines.engine import Engine, log
+from dmsql.engines.interrupts import bracketed, cancellable
 from dmsql.engines.source import NO_QUERY
 from dmsql.errors import EngineError, InvalidData
 
@@ -151,14 +152,15 @@ class DuckDB(Engine):
             return
         # Not through a relation, which DuckDB refuses once a query has failed.
         command = reporting()(_connection(self.relation("SELECT 1")).sql)
-        command("BEGIN")
-        try:
-            self._undo = []
-            yield True
-        finally:
+
+        def end() -> None:
             undo, self._undo = self._undo or [], None
             for statement in ["ROLLBACK", *undo]:
                 command(statement)
+
+        with bracketed(lambda: command("BEGIN"), end):
+            self._undo = []
+            yield True
 
     def with_arrays(self, keys: int, sums: int) -> "DuckDB | None":
         """If the arrays need a higher setting, it lasts until the snapshot ends."""

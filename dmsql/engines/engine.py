@@ -1,12 +1,10 @@
 """What dmsql needs from a database."""
 
 import logging
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import polars as pl
 
@@ -15,7 +13,6 @@ from dmsql.engines.dialect import Dialect
 LOCAL_MEMORY = 2 * 10**9
 WAREHOUSE_MEMORY = 256 * 10**6
 
-T = TypeVar("T")
 
 log = logging.getLogger("dmsql")
 
@@ -56,24 +53,3 @@ class Engine(ABC):
     def standalone(self, sql: str) -> str:
         """The query as the user could run it."""
         return sql
-
-
-def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
-    """Run a query on a thread of its own, so that Ctrl-C reaches this one and can cancel it."""
-    outcome: Future[T] = Future()
-
-    def run() -> None:
-        if outcome.set_running_or_notify_cancel():
-            try:
-                outcome.set_result(work())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-    try:
-        threading.Thread(target=run).start()  # A pool loses a thread whose start is interrupted.
-        return outcome.result()
-    except KeyboardInterrupt:
-        while not (outcome.cancel() or outcome.done()):
-            cancel()  # Again and again, since the query may not have reached the engine yet.
-            wait([outcome], timeout=0.1)
-        raise

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, ClassVar
 
 import polars as pl
@@ -10,7 +10,8 @@ from sqlglot import exp
 
 from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
-from dmsql.engines.engine import Engine, cancellable, log
+from dmsql.engines.engine import Engine, log
+from dmsql.engines.interrupts import bracketed, cancellable, uninterrupted
 from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
 from dmsql.errors import EngineError, InvalidArgument
 from dmsql.syntax import Node
@@ -103,7 +104,7 @@ class Postgres(Engine):
 
     def describe(self, sql: str) -> dict[str, pl.DataType]:
         with self._reading(f"SELECT * FROM ({sql}) AS described LIMIT 0") as cursor:
-            return schema_of(cursor.fetch_arrow_table())
+            return schema_of(uninterrupted(cursor.fetch_arrow_table))
 
     def fetch(self, sql: str) -> pl.DataFrame:
         log.debug("%s", sql)
@@ -113,7 +114,10 @@ class Postgres(Engine):
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
         log.debug("%s", sql)
         with self._reading(sql) as cursor:
-            for batch in cursor.fetch_record_batch():
+            reader = uninterrupted(cursor.fetch_record_batch)
+            while (
+                batch := cancellable(lambda: next(reader, None), cursor.adbc_cancel)
+            ) is not None:
                 yield from to_frame(batch).iter_slices(rows)
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
@@ -125,69 +129,73 @@ class Postgres(Engine):
                 f"DROP TABLE IF EXISTS {table}",
                 f"ALTER TABLE {draft} RENAME TO {name[-1]}",
             ]
-        with _reporting():
-            was_idle = self._is_idle()
-            try:
-                if was_idle:
-                    self._begin("READ WRITE")
-                self._guarded(
-                    "; ".join(f"EXECUTE {self.dialect.constant(each)}" for each in statements)
-                )
-            finally:
-                if was_idle:
-                    self._end(commit=True)
+        own = bracketed(lambda: self._begin("READ WRITE"), lambda: self._end(commit=True))
+        with _reporting(), own if self._is_idle() else nullcontext():
+            self._guarded(
+                "; ".join(f"EXECUTE {self.dialect.constant(each)}" for each in statements)
+            )
 
     @contextmanager
     def snapshot(self) -> Iterator[bool]:
         if self._inside:
             yield not self._as_guest
             return
+        with bracketed(self._enter, self._leave):
+            yield not self._as_guest
+
+    def _enter(self) -> None:
         with _reporting():
             self._as_guest = not self._is_idle()
             if self._as_guest:
                 self._execute("SAVEPOINT dmsql")
             else:
                 self._begin("ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            self._execute("SET LOCAL jit = off")  # Compiling wide queries takes seconds.
         self._inside = True
-        try:
-            with _reporting():
-                self._execute("SET LOCAL jit = off")  # Compiling wide queries takes seconds.
-            yield not self._as_guest
-        finally:
-            self._inside = False
-            with suppress(EngineError), _reporting():  # A dropped connection has nothing to undo.
-                if self._as_guest:
-                    self._execute("ROLLBACK TO dmsql")
-                    self._execute("RELEASE dmsql")
-                else:
-                    self._end(commit=False)
+
+    def _leave(self) -> None:
+        self._inside = False
+        with suppress(EngineError), _reporting():  # A dropped connection has nothing to undo.
+            if self._as_guest:
+                self._execute("ROLLBACK TO dmsql")
+                self._execute("RELEASE dmsql")
+            else:
+                self._end(commit=False)
 
     @contextmanager
     def _reading(self, sql: str) -> Iterator[Any]:
-        with self.snapshot(), _reporting():
-            if self._as_guest:
-                whole = self.dialect.constant(
-                    f"WITH whole AS MATERIALIZED ({sql}) SELECT * FROM whole"
-                )
-                self._guarded(
-                    f"OPEN dmsql_rows SCROLL FOR EXECUTE {whole}; "
-                    "MOVE FORWARD ALL IN dmsql_rows; MOVE ABSOLUTE 0 IN dmsql_rows"
-                )
-            with self._connection.cursor() as cursor:
-                if self._as_guest:
-                    cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
-                    sql = "FETCH ALL IN dmsql_rows"
+        with self.snapshot(), _reporting(), self._cursor() as cursor:
+            if not self._as_guest:
                 cancellable(lambda: cursor.execute(sql), cursor.adbc_cancel)
                 yield cursor
-            if self._as_guest:
-                self._execute("CLOSE dmsql_rows")
+                return
+            whole = self.dialect.constant(f"WITH whole AS MATERIALIZED ({sql}) SELECT * FROM whole")
+            self._guarded(
+                f"OPEN dmsql_rows SCROLL FOR EXECUTE {whole}; "
+                "MOVE FORWARD ALL IN dmsql_rows; MOVE ABSOLUTE 0 IN dmsql_rows"
+            )
+            # Outside that block, a cancel would abort the user's transaction.
+            cursor.adbc_statement.set_options(**{"adbc.postgresql.use_copy": "false"})
+            uninterrupted(lambda: cursor.execute("FETCH ALL IN dmsql_rows"))
+            yield cursor
+            uninterrupted(lambda: self._execute("CLOSE dmsql_rows"))
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        """One that is lost half open would keep the user from closing the connection."""
+        made: list[Any] = []
+        with bracketed(lambda: made.append(self._connection.cursor()), lambda: made[0].close()):
+            yield made[0]
 
     def _guarded(self, statements: str) -> None:
-        self._execute(f"DO {self.dialect.constant(_GUARDED.replace('{statements}', statements))}")
-        with self._connection.cursor() as cursor:
-            cursor.execute("SELECT current_setting('dmsql.fault') AS fault")
-            if fault := cursor.fetch_arrow_table()["fault"][0].as_py():
-                raise EngineError(fault)
+        def fault() -> Any:
+            with self._connection.cursor() as cursor:
+                return cursor.execute("SELECT current_setting('dmsql.fault')").fetchone()[0]
+
+        block = self.dialect.constant(_GUARDED.replace("{statements}", statements))
+        cancellable(lambda: self._execute(f"DO {block}"), self._connection.adbc_cancel)
+        if message := uninterrupted(fault):
+            raise EngineError(message)
 
     def _begin(self, mode: str) -> None:
         # Without autocommit, the driver has already sent BEGIN.
@@ -202,8 +210,9 @@ class Postgres(Engine):
             self._connection.rollback()
 
     def _execute(self, sql: str) -> None:
+        """Call it off the main thread, where the driver would cancel it on Ctrl-C."""
         with self._connection.cursor() as cursor:
-            cancellable(lambda: cursor.execute(sql), cursor.adbc_cancel)
+            cursor.execute(sql)
 
     def _is_other(self) -> bool:
         try:

@@ -1,8 +1,10 @@
 """Spark, through the user's SparkSession."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any, ClassVar
 
 import polars as pl
@@ -11,6 +13,7 @@ from sqlglot import exp
 from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
 from dmsql.engines.engine import Engine, log
+from dmsql.engines.interrupts import cancellable
 from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
 from dmsql.errors import EngineError, InvalidArgument
 from dmsql.syntax import Node
@@ -127,36 +130,55 @@ class Spark(Engine):
 
     def fetch(self, sql: str) -> pl.DataFrame:
         log.debug("%s", sql)
-        with _reporting(), self._tuned():
-            frame = to_frame(self._session.sql(sql).toArrow())
+        with self._running(lambda: self._session.sql(sql).toArrow()) as rows:
+            frame = to_frame(rows)
         return frame.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
 
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
         log.debug("%s", sql)
         schema = self.describe(sql)
-        with _reporting():
-            stream = self._session.sql(sql).toLocalIterator()
+        with self._running(lambda: self._session.sql(sql).toLocalIterator()) as stream:
             while batch := [row.asDict(recursive=True) for row in itertools.islice(stream, rows)]:
                 yield pl.DataFrame(batch, schema=schema)
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
-        with _reporting():
-            writer = self._session.sql(sql).write.mode("overwrite" if overwrite else "error")
-            writer.saveAsTable(".".join(name))
+        table, mode = ".".join(name), "overwrite" if overwrite else "error"
+        with self._running(lambda: self._session.sql(sql).write.saveAsTable(table, mode=mode)):
+            pass
 
     def snapshot(self) -> AbstractContextManager[bool]:
         return nullcontext(False)
 
     @contextmanager
-    def _tuned(self) -> Iterator[None]:
-        """With those of the settings that the user has not chosen."""
-        settings = self._session.conf
-        with ExitStack() as afterwards:
-            for name, value in _SETTINGS.items():
-                if settings.get(name, None) is None:
-                    afterwards.callback(settings.unset, name)
-                    settings.set(name, value)
-            yield
+    def _running(self, start: Callable[[], Any]) -> Iterator[Any]:
+        """What `start` gives. An interrupt, also while that is read, cancels its jobs.
+
+        PySpark's own handler fails on a thread that waits for Java, and a notebook replaces it.
+        """
+        from pyspark import inheritable_thread_target
+
+        session, tag = self._session, f"dmsql-{uuid.uuid4()}"
+        # A session's tags reach across threads only under Spark Connect, which has no context.
+        context = getattr(session, "sparkContext", None)
+        add_tag = context.addJobTag if context else session.addTag
+        cancel = partial(context.cancelJobsWithTag if context else session.interruptTag, tag)
+
+        def tagged() -> Any:
+            add_tag(tag)
+            with ExitStack() as afterwards:
+                for name, value in _SETTINGS.items():
+                    if session.conf.get(name, None) is None:  # The user has not chosen one.
+                        afterwards.callback(session.conf.unset, name)
+                        session.conf.set(name, value)
+                return start()
+
+        with _reporting():
+            work = inheritable_thread_target(session)(tagged)  # In the user's job group and pool.
+            try:
+                yield cancellable(work, cancel)
+            except KeyboardInterrupt:
+                cancel()
+                raise
 
 
 def _unnests_a_list(item: Node) -> bool:

@@ -65,7 +65,7 @@ def mine(
     with ThreadPoolExecutor(1) as runner:
         try:
             found = runner.submit(threads.map_tasks, run, range(len(tally))).result()
-        except KeyboardInterrupt:
+        except BaseException:
             tally[0, HALTED] = 1
             raise
     parts, counts = zip(*found, strict=True)

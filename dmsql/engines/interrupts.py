@@ -1,0 +1,67 @@
+"""Ctrl-C, or whatever another signal's handler raises, must leave a connection as it was.
+
+Only the main thread gets those, so the engine's work runs on another.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE = 0.2  # Seconds for a query to end by itself. A cancel can abort the user's transaction.
+
+
+def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
+    """Run a query. After an interrupt, it has either ended or will never begin."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    try:
+        threading.Thread(target=run).start()  # A pool loses a thread whose start is interrupted.
+        return outcome.result()
+    finally:
+        while not (outcome.cancel() or outcome.done()):
+            with suppress(KeyboardInterrupt):  # Nothing can be undone on a busy connection.
+                if wait([outcome], _PATIENCE).not_done:
+                    cancel()  # Again and again: the query may not have reached the engine yet.
+
+
+def uninterrupted(work: Callable[[], T]) -> T:
+    """The same for a step that must not be cancelled."""
+    return cancellable(work, lambda: None)
+
+
+@contextmanager
+def bracketed(begin: Callable[[], object], end: Callable[[], object]) -> Iterator[None]:
+    """Two short steps that no interrupt cuts in two. `end` runs once, if `begin` succeeded."""
+    is_open = False
+
+    def open_it() -> None:
+        nonlocal is_open
+        begin()
+        is_open = True
+
+    def close_it() -> None:
+        nonlocal is_open
+        is_open = False
+        end()
+
+    try:
+        uninterrupted(open_it)
+        yield
+    finally:
+        try:
+            if is_open:
+                uninterrupted(close_it)
+        finally:
+            if is_open:  # The interrupt came before the thread had started.
+                close_it()
