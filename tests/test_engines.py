@@ -134,6 +134,16 @@ def test_results_stay_in_the_engine_until_saved(engine, tmp_path):
         assert_frame_equal(saved.pl().sort("id"), expected)
 
 
+def test_a_table_is_replaced_only_by_a_whole_result(engine):
+    con, rows = engine.connection, engine.put(ROWS)
+    dmsql.table(rows, con).save(name := f"{rows}_kept", overwrite=True)
+    failing = dmsql.query(f"SELECT CAST(concat('x', id) AS INTEGER) AS id FROM {rows}", con)
+    with pytest.raises(dmsql.EngineError, match=r"x[123]"):
+        failing.save(name, overwrite=True)
+    dmsql.query(f"SELECT id + 1 AS id FROM {name}", con).save(name, overwrite=True)
+    assert sorted(dmsql.table(name, con).pl()["id"]) == [2, 3, 4]
+
+
 def test_queries_are_logged(engine, caplog):
     with caplog.at_level(logging.DEBUG, "dmsql"):
         dmsql.scaler(engine(ROWS, memory=0), "x")

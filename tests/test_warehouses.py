@@ -33,6 +33,26 @@ def test_spark_keeps_its_settings(spark):
         spark.conf.unset(chosen)
 
 
+def test_spark_keeps_a_draft_only_if_it_is_the_last_copy(monkeypatch, spark):
+    def drafts():
+        return [each.name for each in spark.catalog.listTables(pattern="dmsql_draft*")]
+
+    def failing(engine, sql, table, mode):
+        write(
+            engine, "SELECT 1 / id AS x FROM range(1)" if mode == "overwrite" else sql, table, mode
+        )
+
+    write = dmsql.engines.spark.Spark._write
+    for x in (1, 2):
+        dmsql.query(f"SELECT {x} AS x", spark).save("default.`replaced`", overwrite=True)
+    assert (spark.table("replaced").first().x, drafts()) == (2, [])
+    monkeypatch.setattr(dmsql.engines.spark.Spark, "_write", failing)
+    with pytest.raises(dmsql.EngineError, match="The new rows are in dmsql_draft"):
+        dmsql.query("SELECT 3 AS x", spark).save("replaced", overwrite=True)
+    assert [spark.table(name).first().x for name in drafts()] == [3]
+    spark.sql(f"DROP TABLE {drafts()[0]}")
+
+
 def test_two_columns_of_one_name_are_refused(postgres):
     with pytest.raises(dmsql.InvalidData, match="two columns named 'sum'"):
         dmsql.query("SELECT sum(1), sum(2)", postgres).pl()

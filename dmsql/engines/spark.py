@@ -142,12 +142,30 @@ class Spark(Engine):
                 yield pl.DataFrame(batch, schema=schema)
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
-        table, mode = ".".join(name), "overwrite" if overwrite else "error"
-        with self._running(lambda: self._session.sql(sql).write.saveAsTable(table, mode=mode)):
-            pass
+        table = ".".join(name)
+        if not (overwrite and self._exists(table)):
+            return self._write(sql, table, "error")
+        # Spark drops the old table before it runs the query. Not every catalog can rename a draft.
+        draft = ".".join([*name[:-1], f"dmsql_draft_{uuid.uuid4().hex}"])
+        try:
+            self._write(sql, draft, "error")
+            self._write(f"SELECT * FROM {draft}", table, "overwrite")
+        finally:
+            if not self._exists(table):
+                raise EngineError(f"Spark stopped replacing {table}. The new rows are in {draft}.")
+            with _reporting():
+                self._session.sql(f"DROP TABLE IF EXISTS {draft}")
 
     def snapshot(self) -> AbstractContextManager[bool]:
         return nullcontext(False)
+
+    def _exists(self, table: str) -> bool:
+        with _reporting():
+            return bool(self._session.catalog.tableExists(table))
+
+    def _write(self, sql: str, table: str, mode: str) -> None:
+        with self._running(lambda: self._session.sql(sql).write.saveAsTable(table, mode=mode)):
+            pass
 
     @contextmanager
     def _running(self, start: Callable[[], Any]) -> Iterator[Any]:
