@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
 from polars.testing import assert_frame_equal
 
 import dmsql
@@ -33,6 +34,8 @@ def main(folder):
     itemsets = [dmsql.frequent_itemsets(data, "label", 'the "town"') for data in (table, rows)]
     assert_frame_equal(*itemsets)
     session.stop()
+    with pytest.raises(dmsql.EngineError, match="has been stopped"):
+        table.pl()
 
 
 if __name__ == "__main__":

@@ -144,6 +144,15 @@ def test_a_table_is_replaced_only_by_a_whole_result(engine):
     assert sorted(dmsql.table(name, con).pl()["id"]) == [2, 3, 4]
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_view_is_never_replaced(engine, overwrite):
+    con, name = engine.connection, f"{engine.put(ROWS)}_view"
+    run(con, f"CREATE VIEW {name} AS SELECT 7 AS x")
+    with pytest.raises(dmsql.EngineError, match=name):
+        dmsql.query("SELECT 1 AS x", con).save(name, overwrite=overwrite)
+    assert dmsql.table(name, con).pl().item() == 7
+
+
 def test_queries_are_logged(engine, caplog):
     with caplog.at_level(logging.DEBUG, "dmsql"):
         dmsql.scaler(engine(ROWS, memory=0), "x")

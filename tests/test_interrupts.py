@@ -3,13 +3,16 @@
 import itertools
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import duckdb
 import pytest
 
 import dmsql
-from dmsql.engines.interrupts import cancellable
+from dmsql.engines.inputs import source_of
+from dmsql.interrupts import cancellable
 from tests.conftest import store
 from tests.test_engines import ROWS, run, status
 from tests.test_tree_splits import smooth
@@ -36,6 +39,36 @@ def test_ctrl_c_cancels_the_running_query(engine, request, tmp_path, into):
     assert dmsql.query("SELECT max(1) AS one", engine.connection).pl().item() == 1
     with pytest.raises(dmsql.Error):
         dmsql.table(name, engine.connection)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        f"dmsql.query({ENDLESS['duckdb']!r}, duckdb.connect()).pl()",
+        "dmsql.frequent_itemsets(rows, None, 'items', min_support=0.05, **options)",
+    ],
+)
+def test_ctrl_c_reaches_a_plain_script(call):
+    """There, the handler is as the imports have left it."""
+    script = f"""if True:
+        import os, random, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job has none.
+        import dmsql, duckdb, polars
+        rows = polars.DataFrame({{"items": [random.sample(range(80), 60) for _ in range(20_000)]}})
+        options = {{"kind": "maximal", "max_results": 2**31}}
+        dmsql.frequent_itemsets(rows, None, "items", min_support=0.7, **options)  # To compile.
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        {call}"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=300)
+    assert ended.stderr.endswith(b"KeyboardInterrupt\n")
+
+
+def test_postgres_stops_a_stream_that_is_given_up(postgres):
+    endless = dmsql.query("SELECT generate_series(1, 1000000000000) AS i", postgres)
+    batches = source_of(endless).batches(3)
+    assert next(batches)["i"].to_list() == [1, 2, 3]
+    batches.close()
+    assert status(postgres) == "idle"
 
 
 def test_spark_runs_in_the_users_job_group(spark):

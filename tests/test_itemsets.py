@@ -1,9 +1,6 @@
 import datetime
 import logging
-import os
 import random
-import signal
-import threading
 
 import numpy as np
 import polars as pl
@@ -174,17 +171,6 @@ def test_max_results_refuses_and_never_cuts(memory):
     assert mine(table, max_results=1, kind="closed").height == 1
     with pytest.raises(dmsql.TooLarge, match="more than 6 itemsets"):
         mine(table, max_results=6)
-
-
-def test_ctrl_c_halts_a_search_that_would_take_hours(request):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    rng = random.Random(0)
-    rows = oracle.long([rng.sample(range(80), 60) for _ in range(20_000)])
-    mine(rows, min_support=0.7, kind="maximal")  # So that the signal does not meet the compiler.
-    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        mine(rows, min_support=0.05, kind="maximal", max_results=2**31)
 
 
 @pytest.mark.parametrize("count", [1, 3])

@@ -19,9 +19,9 @@ from duckdb import DuckDBPyRelation as Relation
 from dmsql import progress
 from dmsql.engines.dialect import Dialect
 from dmsql.engines.engine import Engine, log
-from dmsql.engines.interrupts import bracketed, cancellable
 from dmsql.engines.source import NO_QUERY
 from dmsql.errors import EngineError, InvalidData
+from dmsql.interrupts import bracketed, cancellable
 
 __all__ = ["BASE", "Connection", "DuckDB", "Relation", "private", "reporting"]
 

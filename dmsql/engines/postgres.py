@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 import polars as pl
@@ -11,9 +11,9 @@ from sqlglot import exp
 from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
 from dmsql.engines.engine import Engine, log
-from dmsql.engines.interrupts import bracketed, cancellable, uninterrupted
-from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
+from dmsql.engines.warehouse import WarehouseDialect, draft_name, schema_of, to_frame
 from dmsql.errors import EngineError, InvalidArgument
+from dmsql.interrupts import bracketed, cancellable, uninterrupted
 from dmsql.syntax import Node
 
 _DOUBLE = "DOUBLE PRECISION"
@@ -43,6 +43,8 @@ _GUARDED = """DECLARE dmsql_rows refcursor := 'dmsql_rows';
 BEGIN {statements}; PERFORM set_config('dmsql.fault', '', true);
 EXCEPTION WHEN OTHERS OR query_canceled THEN PERFORM set_config('dmsql.fault', SQLERRM, true);
 END"""
+_PARENTS = """SELECT CAST(CAST(inhparent AS regclass) AS TEXT) AS name
+FROM pg_inherits WHERE inhrelid = to_regclass({table})"""
 
 
 class PostgresDialect(WarehouseDialect):
@@ -114,26 +116,41 @@ class Postgres(Engine):
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
         log.debug("%s", sql)
         with self._reading(sql) as cursor:
-            reader = uninterrupted(cursor.fetch_record_batch)
-            while (
-                batch := cancellable(lambda: next(reader, None), cursor.adbc_cancel)
-            ) is not None:
-                yield from to_frame(batch).iter_slices(rows)
+            reader, stop = uninterrupted(cursor.fetch_record_batch), cursor.adbc_cancel
+            try:
+                while (batch := cancellable(lambda: next(reader, None), stop)) is not None:
+                    yield from to_frame(batch).iter_slices(rows)
+            except BaseException:
+                if not self._as_guest:
+                    stop()  # Or closing the cursor would read all the rest.
+                raise
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
         _require_short(name[-1][1:-1].replace('""', '"'))
-        table, draft = ".".join(name), ".".join([*name[:-1], "dmsql_draft"])
-        statements = [f"CREATE TABLE {draft if overwrite else table} AS {sql}"]
-        if overwrite:  # By way of a draft, since the query may read the table that it replaces.
-            statements += [
-                f"DROP TABLE IF EXISTS {table}",
-                f"ALTER TABLE {draft} RENAME TO {name[-1]}",
-            ]
-        own = bracketed(lambda: self._begin("READ WRITE"), lambda: self._end(commit=True))
-        with _reporting(), own if self._is_idle() else nullcontext():
-            self._guarded(
-                "; ".join(f"EXECUTE {self.dialect.constant(each)}" for each in statements)
-            )
+        statements = self._replacing(sql, name) if overwrite else [_creating(sql, name)]
+        block = "; ".join(f"EXECUTE {self.dialect.constant(each)}" for each in statements)
+        with _reporting():
+            if self._is_idle():
+                with bracketed(lambda: self._begin("READ WRITE"), self._roll_back):
+                    self._guarded(block)
+                    uninterrupted(lambda: self._end(commit=True))
+            else:
+                self._guarded(block)
+
+    def _replacing(self, sql: str, name: Sequence[str]) -> list[str]:
+        """By way of a draft, since the query may read the table that it replaces."""
+        if len(name) == 1:  # DROP would search the whole path, and CREATE takes its first schema.
+            schema = self.fetch("SELECT quote_ident(current_schema()) AS name").item()
+            name = [schema, *name] if schema else name
+        table, draft = ".".join(name), [*name[:-1], draft_name()]
+        parents = self.fetch(_PARENTS.format(table=self.dialect.constant(table)))
+        for parent in parents["name"]:
+            raise EngineError(f"PostgreSQL: replacing {table} would take its rows out of {parent}.")
+        return [
+            _creating(sql, draft),
+            f"DROP TABLE IF EXISTS {table}",
+            f"ALTER TABLE {'.'.join(draft)} RENAME TO {name[-1]}",
+        ]
 
     @contextmanager
     def snapshot(self) -> Iterator[bool]:
@@ -155,11 +172,14 @@ class Postgres(Engine):
 
     def _leave(self) -> None:
         self._inside = False
+        self._roll_back(to_savepoint=self._as_guest)
+
+    def _roll_back(self, to_savepoint: bool = False) -> None:
         with suppress(EngineError), _reporting():  # A dropped connection has nothing to undo.
-            if self._as_guest:
+            if to_savepoint:
                 self._execute("ROLLBACK TO dmsql")
                 self._execute("RELEASE dmsql")
-            else:
+            elif not self._is_idle():
                 self._end(commit=False)
 
     @contextmanager
@@ -229,6 +249,10 @@ class Postgres(Engine):
 
     def _option(self, name: str) -> str:
         return str(self._connection.adbc_connection.get_option(name))
+
+
+def _creating(sql: str, name: Sequence[str]) -> str:
+    return f"CREATE TABLE {'.'.join(name)} AS {sql}"
 
 
 def _require_short(name: str) -> None:

@@ -1,10 +1,9 @@
 """Spark, through the user's SparkSession."""
 
 import itertools
-import uuid
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import polars as pl
@@ -13,8 +12,8 @@ from sqlglot import exp
 from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
 from dmsql.engines.engine import Engine, log
-from dmsql.engines.interrupts import cancellable
-from dmsql.engines.warehouse import WarehouseDialect, schema_of, to_frame
+from dmsql.engines.spark_jobs import Jobs
+from dmsql.engines.warehouse import WarehouseDialect, draft_name, schema_of, to_frame
 from dmsql.errors import EngineError, InvalidArgument
 from dmsql.syntax import Node
 
@@ -32,15 +31,10 @@ _ARRAYS = warehouse_distances.Arrays(
     element="try_element_at(%s, %s)",
     fault="raise_error(%s)",
 )
-_SETTINGS = {
-    # Java only interprets a longer method, which makes a pass five times as slow.
-    "spark.sql.codegen.hugeMethodLimit": "8000",
-    # Groups past the first 2 ** 16 would go to a slower table, and a deep tree has many.
-    "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "19",
-}
 _ONCE = "spark_partition_id()"  # No filter moves past this.
 _LONG_COLUMN = 3500  # Characters of SQL that compile to nearly such a method.
 _OWN_STAGE = "COALESCE(2147483647)"  # Merges no partitions, but no method reaches across it.
+_MOST_ROWS = 10_000  # In a batch, which Ctrl-C waits for.
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
 
 
@@ -124,79 +118,68 @@ class Spark(Engine):
     def describe(self, sql: str) -> dict[str, pl.DataType]:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        with _reporting():
-            rows = self._session.sql(f"SELECT * FROM ({sql})")
-            return schema_of(to_arrow_schema(rows.schema, timezone="UTC").empty_table())
+        schema = self._run(f"SELECT * FROM ({sql})", lambda rows: rows.schema)
+        return schema_of(to_arrow_schema(schema, timezone="UTC").empty_table())
 
     def fetch(self, sql: str) -> pl.DataFrame:
         log.debug("%s", sql)
-        with self._running(lambda: self._session.sql(sql).toArrow()) as rows:
-            frame = to_frame(rows)
-        return frame.with_columns(pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC"))
+        return _in_utc(self._run(sql, lambda rows: rows.toArrow()))
 
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
+        from pyspark.sql.conversion import LocalDataToArrowConversion
+
         log.debug("%s", sql)
-        schema = self.describe(sql)
-        with self._running(lambda: self._session.sql(sql).toLocalIterator()) as stream:
-            while batch := [row.asDict(recursive=True) for row in itertools.islice(stream, rows)]:
-                yield pl.DataFrame(batch, schema=schema)
+        jobs = Jobs(self._session)
+        query = jobs.run(lambda: self._session.sql(sql))
+        stream = jobs.run(query.toLocalIterator)
+        while batch := jobs.run(lambda: list(itertools.islice(stream, min(rows, _MOST_ROWS)))):
+            # A row's instants come in the local time of this machine, and with no zone.
+            yield _in_utc(LocalDataToArrowConversion.convert(batch, query.schema, False))
 
     def save(self, sql: str, name: Sequence[str], overwrite: bool) -> None:
         table = ".".join(name)
-        if not (overwrite and self._exists(table)):
-            return self._write(sql, table, "error")
-        # Spark drops the old table before it runs the query. Not every catalog can rename a draft.
-        draft = ".".join([*name[:-1], f"dmsql_draft_{uuid.uuid4().hex}"])
+        kind = self._kind_of(table)
+        if kind in ("VIEW", "TEMPORARY"):
+            raise EngineError(f"Spark: {table} exists, and is a view. Save under another name.")
+        if not (overwrite and kind):
+            self._write(sql, table, "error")
+        else:
+            self._replace(sql, table, ".".join([*name[:-1], draft_name()]))
+
+    def _replace(self, sql: str, table: str, draft: str) -> None:
+        """Spark drops the old table before it runs the query. Not every catalog can rename."""
         try:
-            self._write(sql, draft, "error")
+            # Empty at first, since a table that fails to be created leaves its folder behind.
+            self._write(f"SELECT * FROM ({sql}) LIMIT 0", draft, "error")
+            self._write(sql, draft, "append")
             self._write(f"SELECT * FROM {draft}", table, "overwrite")
         finally:
-            if not self._exists(table):
-                raise EngineError(f"Spark stopped replacing {table}. The new rows are in {draft}.")
-            with _reporting():
-                self._session.sql(f"DROP TABLE IF EXISTS {draft}")
+            if self._kind_of(table):
+                self._run(f"DROP TABLE IF EXISTS {draft}", lambda _: None)
+            elif error := sys.exception():
+                error.add_note(f"Spark has dropped {table}. The new rows are in {draft}.")
 
     def snapshot(self) -> AbstractContextManager[bool]:
         return nullcontext(False)
 
-    def _exists(self, table: str) -> bool:
-        with _reporting():
-            return bool(self._session.catalog.tableExists(table))
+    def _run(self, sql: str, action: Callable[[Any], Any]) -> Any:
+        return Jobs(self._session).run(lambda: action(self._session.sql(sql)))
+
+    def _kind_of(self, table: str) -> Any:
+        """None if there is no such table."""
+        catalog = self._session.catalog
+        return Jobs(self._session).run(
+            lambda: catalog.getTable(table).tableType if catalog.tableExists(table) else None
+        )
 
     def _write(self, sql: str, table: str, mode: str) -> None:
-        with self._running(lambda: self._session.sql(sql).write.saveAsTable(table, mode=mode)):
-            pass
+        self._run(sql, lambda rows: rows.write.saveAsTable(table, mode=mode))
 
-    @contextmanager
-    def _running(self, start: Callable[[], Any]) -> Iterator[Any]:
-        """What `start` gives. An interrupt, also while that is read, cancels its jobs.
 
-        PySpark's own handler fails on a thread that waits for Java, and a notebook replaces it.
-        """
-        from pyspark import inheritable_thread_target
-
-        session, tag = self._session, f"dmsql-{uuid.uuid4()}"
-        # A session's tags reach across threads only under Spark Connect, which has no context.
-        context = getattr(session, "sparkContext", None)
-        add_tag = context.addJobTag if context else session.addTag
-        cancel = partial(context.cancelJobsWithTag if context else session.interruptTag, tag)
-
-        def tagged() -> Any:
-            add_tag(tag)
-            with ExitStack() as afterwards:
-                for name, value in _SETTINGS.items():
-                    if session.conf.get(name, None) is None:  # The user has not chosen one.
-                        afterwards.callback(session.conf.unset, name)
-                        session.conf.set(name, value)
-                return start()
-
-        with _reporting():
-            work = inheritable_thread_target(session)(tagged)  # In the user's job group and pool.
-            try:
-                yield cancellable(work, cancel)
-            except KeyboardInterrupt:
-                cancel()
-                raise
+def _in_utc(rows: Any) -> pl.DataFrame:
+    return to_frame(rows).with_columns(
+        pl.col(pl.Datetime(time_zone="*")).dt.convert_time_zone("UTC")
+    )
 
 
 def _unnests_a_list(item: Node) -> bool:
@@ -210,18 +193,3 @@ def _is_long_and_costly(item: Node) -> bool:
 
 def _is_cast_to_bigint(node: Node) -> bool:
     return isinstance(node.parent, exp.Cast) and node.parent.is_type("bigint")
-
-
-@contextmanager
-def _reporting() -> Iterator[None]:
-    from py4j.protocol import Py4JError
-    from pyspark.errors import PySparkException
-
-    try:
-        yield
-    except (PySparkException, Py4JError, OSError) as error:
-        if isinstance(error.__context__, KeyboardInterrupt):  # Spark has cancelled the job.
-            raise KeyboardInterrupt from None
-        # What follows the message is the query plan, and then Java's stack.
-        message = str(error).partition("\n\tat ")[0].partition(";\n")[0]
-        raise EngineError(f"Spark: {message.strip()[:500]}") from None

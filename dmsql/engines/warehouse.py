@@ -1,5 +1,6 @@
 """What the warehouses share: the portable subset of SQL, and their rows as Polars frames."""
 
+import uuid
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -40,6 +41,11 @@ class WarehouseDialect(Dialect):
                 f"{node.sql('duckdb')[:80]} has no portable form for {self.name}."
             )
         return super().rewrite(node)
+
+
+def draft_name() -> str:
+    """For a table that will replace another."""
+    return f"dmsql_draft_{uuid.uuid4().hex}"
 
 
 def schema_of(empty: Any) -> dict[str, pl.DataType]:

@@ -4,13 +4,13 @@ Each itemset is found under its rarest item, the root. Only marked baskets count
 threshold, though all count towards the answer: that is how a rule's constraints prune the search.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dmsql.arrays import Codes, Flags, Ints
+from dmsql.interrupts import cancellable
 from dmsql.kernels import threads
 from dmsql.kernels.baskets import holders, next_basket, recode
 from dmsql.kernels.bitsets import BLOCK, intersect, set_bits, words_for
@@ -61,13 +61,10 @@ def mine(
         trail = _mine_roots(*baskets, *groups, dense, marked_total, names, goal, tally, task)
         return _read_trail(trail[:0] if past_limits(tally, goal) else trail)
 
-    # A task is long, so this thread only waits: Ctrl-C can then reach it, and halt the others.
-    with ThreadPoolExecutor(1) as runner:
-        try:
-            found = runner.submit(threads.map_tasks, run, range(len(tally))).result()
-        except BaseException:
-            tally[0, HALTED] = 1
-            raise
+    def halt() -> None:
+        tally[0, HALTED] = 1
+
+    found = cancellable(lambda: threads.map_tasks(run, range(len(tally))), halt)  # A task is long.
     parts, counts = zip(*found, strict=True)
     return None if past_limits(tally, goal) else (concatenate(parts), np.concatenate(counts))
 

@@ -1,6 +1,6 @@
 """Ctrl-C, or whatever another signal's handler raises, must leave a connection as it was.
 
-Only the main thread gets those, so the engine's work runs on another.
+Only the main thread gets those, so long work runs on another.
 """
 
 import threading
@@ -15,7 +15,7 @@ _PATIENCE = 0.2  # Seconds for a query to end by itself. A cancel can abort the 
 
 
 def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
-    """Run a query. After an interrupt, it has either ended or will never begin."""
+    """Run a query or a kernel. After an interrupt, it has either ended or will never begin."""
     outcome: Future[T] = Future()
 
     def run() -> None:
@@ -27,6 +27,8 @@ def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
 
     try:
         threading.Thread(target=run).start()  # A pool loses a thread whose start is interrupted.
+        while wait([outcome], 0.1).not_done:
+            pass  # Importing Polars makes a wait with no end deaf to Ctrl-C.
         return outcome.result()
     finally:
         while not (outcome.cancel() or outcome.done()):
