@@ -72,13 +72,13 @@ def test_postgres_stops_a_stream_that_is_given_up(postgres):
 
 
 def test_spark_runs_in_the_users_job_group(spark):
-    context = spark.sparkContext
-    context.setLocalProperty("spark.jobGroup.id", "theirs")
-    try:
+    context, jobs = spark.sparkContext, []
+    for group in ("theirs", None):
+        context.setLocalProperty("spark.jobGroup.id", group)
         dmsql.query("SELECT sum(id) AS s FROM range(9)", spark).pl()
-    finally:
-        context.setLocalProperty("spark.jobGroup.id", None)
-    assert context.statusTracker().getJobIdsForGroup("theirs")
+        context._jsc.sc().listenerBus().waitUntilEmpty()
+        jobs.append(len(context.statusTracker().getJobIdsForGroup("theirs")))
+    assert jobs[0] == jobs[1] > 0
     assert not context.getJobTags()
 
 

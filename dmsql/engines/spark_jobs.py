@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ SETTINGS = {
     # Groups past the first 2 ** 16 would go to a slower table, and a deep tree has many.
     "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "19",
 }
+# With a new thread for each result, glibc would keep the freed memory of many.
+_THREADS = ThreadPoolExecutor(64, thread_name_prefix="dmsql-spark")
 
 
 class Jobs:
@@ -39,12 +42,15 @@ class Jobs:
 
         def tagged() -> T:
             self._tag()
-            with self._tuned():
-                return work()
+            try:
+                with self._tuned():
+                    return work()
+            finally:
+                self._session.clearTags()  # This thread's, which will serve other work.
 
         with _reporting():
             in_users_group: Callable[[], T] = inheritable_thread_target(self._session)(tagged)
-            return cancellable(in_users_group, self._cancel)
+            return cancellable(lambda: _THREADS.submit(in_users_group).result(), self._cancel)
 
     @contextmanager
     def _tuned(self) -> Iterator[None]:
