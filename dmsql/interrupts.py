@@ -43,27 +43,16 @@ def uninterrupted(work: Callable[[], T]) -> T:
 
 
 @contextmanager
-def bracketed(begin: Callable[[], object], end: Callable[[], object]) -> Iterator[None]:
-    """Two short steps that no interrupt cuts in two. `end` runs once, if `begin` succeeded."""
-    is_open = False
-
-    def open_it() -> None:
-        nonlocal is_open
-        begin()
-        is_open = True
-
-    def close_it() -> None:
-        nonlocal is_open
-        is_open = False
-        end()
-
+def bracketed(begin: Callable[[], T], end: Callable[[T], object]) -> Iterator[T]:
+    """Two short steps that no interrupt cuts in two. `end` runs once, on what `begin` gave."""
+    opened: list[T] = []
     try:
-        uninterrupted(open_it)
-        yield
+        uninterrupted(lambda: opened.append(begin()))
+        yield opened[0]
     finally:
         try:
-            if is_open:
-                uninterrupted(close_it)
+            if opened:
+                uninterrupted(lambda: end(opened.pop()))
         finally:
-            if is_open:  # The interrupt came before the thread had started.
-                close_it()
+            if opened:  # The interrupt came before the thread had started.
+                end(opened.pop())

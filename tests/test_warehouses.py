@@ -2,7 +2,6 @@
 
 import threading
 import time
-from pathlib import Path
 
 import adbc_driver_postgresql.dbapi
 import polars as pl
@@ -12,6 +11,7 @@ from polars.testing import assert_frame_equal
 import dmsql
 from tests.conftest import Sources
 from tests.test_engines import run
+from tests.warehouses import spark_folder
 
 
 def test_postgres_refuses_a_new_name_that_it_would_cut_short(postgres):
@@ -53,7 +53,7 @@ def test_spark_keeps_a_draft_only_if_it_is_the_last_copy(monkeypatch, spark):
         dmsql.query(f"SELECT {x} AS x", spark).save("default.`replaced`", overwrite=True)
     with pytest.raises(dmsql.EngineError, match="DIVIDE_BY_ZERO"):
         dmsql.query("SELECT 1 / id AS x FROM range(9)", spark).save("replaced", overwrite=True)
-    folder = Path(spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:"))
+    folder = spark_folder(spark)
     assert (spark.table("replaced").first().x, drafts(), [*folder.glob("dmsql*")]) == (2, [], [])
     monkeypatch.setattr(dmsql.engines.spark.Spark, "_write", failing)
     with pytest.raises(dmsql.EngineError, match="The new rows are in dmsql_draft"):

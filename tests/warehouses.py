@@ -55,6 +55,10 @@ def spark_session(master, folder):
     return SparkSession.builder.master(master).config(map=settings).getOrCreate()
 
 
+def spark_folder(session):
+    return Path(session.conf.get("spark.sql.warehouse.dir").removeprefix("file:"))
+
+
 def put_in_postgres(connection, name, frame):
     with connection.cursor() as cursor:
         cursor.adbc_ingest(name, _portable(frame).to_arrow(compat_level=pl.CompatLevel.oldest()))
@@ -63,7 +67,7 @@ def put_in_postgres(connection, name, frame):
 
 def put_in_spark(session, name, frame):
     """By way of Parquet, which needs no Python workers."""
-    path = Path(session.conf.get("spark.sql.warehouse.dir").removeprefix("file:")) / f"{name}.pq"
+    path = spark_folder(session) / f"{name}.pq"
     _portable(frame).write_parquet(path)
     session.read.parquet(str(path)).createOrReplaceTempView(name)
 

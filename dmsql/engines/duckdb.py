@@ -153,7 +153,7 @@ class DuckDB(Engine):
         # Not through a relation, which DuckDB refuses once a query has failed.
         command = reporting()(_connection(self.relation("SELECT 1")).sql)
 
-        def end() -> None:
+        def end(_: object) -> None:
             undo, self._undo = self._undo or [], None
             for statement in ["ROLLBACK", *undo]:
                 command(statement)

@@ -13,7 +13,6 @@ from dmsql.engines.dialect import Dialect
 LOCAL_MEMORY = 2 * 10**9
 WAREHOUSE_MEMORY = 256 * 10**6
 
-
 log = logging.getLogger("dmsql")
 
 

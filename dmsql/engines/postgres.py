@@ -131,7 +131,7 @@ class Postgres(Engine):
         block = "; ".join(f"EXECUTE {self.dialect.constant(each)}" for each in statements)
         with _reporting():
             if self._is_idle():
-                with bracketed(lambda: self._begin("READ WRITE"), self._roll_back):
+                with bracketed(lambda: self._begin("READ WRITE"), lambda _: self._roll_back()):
                     self._guarded(block)
                     uninterrupted(lambda: self._end(commit=True))
             else:
@@ -157,7 +157,7 @@ class Postgres(Engine):
         if self._inside:
             yield not self._as_guest
             return
-        with bracketed(self._enter, self._leave):
+        with bracketed(self._enter, lambda _: self._leave()):
             yield not self._as_guest
 
     def _enter(self) -> None:
@@ -184,7 +184,9 @@ class Postgres(Engine):
 
     @contextmanager
     def _reading(self, sql: str) -> Iterator[Any]:
-        with self.snapshot(), _reporting(), self._cursor() as cursor:
+        # A cursor that is lost half open would keep the user from closing the connection.
+        new_cursor = bracketed(self._connection.cursor, lambda cursor: cursor.close())
+        with self.snapshot(), _reporting(), new_cursor as cursor:
             if not self._as_guest:
                 cancellable(lambda: cursor.execute(sql), cursor.adbc_cancel)
                 yield cursor
@@ -199,13 +201,6 @@ class Postgres(Engine):
             uninterrupted(lambda: cursor.execute("FETCH ALL IN dmsql_rows"))
             yield cursor
             uninterrupted(lambda: self._execute("CLOSE dmsql_rows"))
-
-    @contextmanager
-    def _cursor(self) -> Iterator[Any]:
-        """One that is lost half open would keep the user from closing the connection."""
-        made: list[Any] = []
-        with bracketed(lambda: made.append(self._connection.cursor()), lambda: made[0].close()):
-            yield made[0]
 
     def _guarded(self, statements: str) -> None:
         def fault() -> Any:

@@ -32,7 +32,7 @@ _ARRAYS = warehouse_distances.Arrays(
     fault="raise_error(%s)",
 )
 _ONCE = "spark_partition_id()"  # No filter moves past this.
-_LONG_COLUMN = 3500  # Characters of SQL that compile to nearly such a method.
+_LONG_COLUMN = 3500  # Characters of SQL that compile to nearly too long a Java method.
 _OWN_STAGE = "COALESCE(2147483647)"  # Merges no partitions, but no method reaches across it.
 _MOST_ROWS = 10_000  # In a batch, which Ctrl-C waits for.
 _EPOCH = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
@@ -141,10 +141,10 @@ class Spark(Engine):
         kind = self._kind_of(table)
         if kind in ("VIEW", "TEMPORARY"):
             raise EngineError(f"Spark: {table} exists, and is a view. Save under another name.")
-        if not (overwrite and kind):
-            self._write(sql, table, "error")
-        else:
+        if overwrite and kind:
             self._replace(sql, table, ".".join([*name[:-1], draft_name()]))
+        else:
+            self._write(sql, table, "error")
 
     def _replace(self, sql: str, table: str, draft: str) -> None:
         """Spark drops the old table before it runs the query. Not every catalog can rename."""
