@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. PYTHON must be 3.11 or newer.
+# Each target sets up what it needs in .venv. PYTHON must be 3.15 or newer.
 PYTHON ?= python3
 BIN := .venv/bin
 
@@ -14,7 +14,7 @@ test: lint
 # The same tests on the oldest libraries that pyproject.toml allows.
 test-lowest: | $(BIN)/python
 	$(PYTHON) -m venv --clear .venv/lowest
-	grep -oE '[a-z-]+>=[0-9.]+' pyproject.toml | sed 's/>=/==/' > .venv/lowest/pins.txt
+	grep -oE '[a-z-]+>=[0-9a-z.]+' pyproject.toml | sed 's/>=/==/' > .venv/lowest/pins.txt
 	.venv/lowest/bin/pip install --quiet --constraint .venv/lowest/pins.txt --editable ".[test]"
 	.venv/lowest/bin/pytest -n 2 --dist loadgroup $(ARGS)
 

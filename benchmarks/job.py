@@ -11,7 +11,7 @@ import polars as pl
 
 DATA = Path(os.environ.get("DMSQL_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
-Contender = Callable[[Any], Any]
+type Contender = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Family:
     """
 
     name: str
-    draw: Callable[[int, np.random.Generator], "Case"]
+    draw: Callable[[int, np.random.Generator], Case]
     rows: int  # The usual size. The grid also runs 1,000 rows and ten times this.
 
 

@@ -17,7 +17,8 @@ def _classes(rows, rng, name="classification_metrics", classes=None):
     if name == "confusion_matrix":
         peer, column, pick = metrics.confusion_matrix, "count", np.ravel
     else:
-        peer, column, pick = metrics.precision_recall_fscore_support, "f1", lambda found: found[2]
+        peer = partial(metrics.precision_recall_fscore_support, average=None)
+        column, pick = "f1", lambda found: found[2]
     return Case(
         f"{count} classes",
         pl.DataFrame({"y": actual, "guess": guess}),

@@ -42,7 +42,7 @@ from dmsql.udf import install
 
 if TYPE_CHECKING:
     from dmsql import plot as plot
-else:
+else:  # A lazy import would make help(dmsql) fail without the extra.
 
     def __getattr__(name: str) -> object:
         if name == "plot":  # Altair is an extra, and slow to import.

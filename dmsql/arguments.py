@@ -3,16 +3,13 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import TypeVar
 
 import numpy as np
 
 from dmsql.errors import InvalidArgument
 
-T = TypeVar("T")
 
-
-def one_of(name: str, value: T, choices: Collection[T]) -> T:
+def one_of[T](name: str, value: T, choices: Collection[T]) -> T:
     if value not in list(choices):
         raise InvalidArgument(
             f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."

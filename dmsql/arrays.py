@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
-Ints = NDArray[np.int64]
-Codes = NDArray[np.int32]
-Flags = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Singles = NDArray[np.float32]
+type Ints = NDArray[np.int64]
+type Codes = NDArray[np.int32]
+type Flags = NDArray[np.bool_]

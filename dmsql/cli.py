@@ -92,8 +92,7 @@ def _print(rows: Relation, form: str) -> None:
         return
     cells = "COLUMNS(*)::VARCHAR" if form == "csv" else "struct_pack(UNPACK(COLUMNS(*)))::JSON"
     reader = rows.project(cells).to_arrow_reader(_BATCH)
-    batches = (zip(*(column.to_pylist() for column in batch), strict=True) for batch in reader)
-    lines = (line for batch in batches for line in batch)
+    lines = (*zip(*(column.to_pylist() for column in batch), strict=True) for batch in reader)
     if form == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(rows.columns)

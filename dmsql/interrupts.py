@@ -7,14 +7,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _PATIENCE = 0.2  # Seconds for a query to end by itself. A cancel can abort the user's transaction.
 
 
-def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
+def cancellable[T](work: Callable[[], T], cancel: Callable[[], object]) -> T:
     """Run a query or a kernel. After an interrupt, it has either ended or will never begin."""
     outcome: Future[T] = Future()
 
@@ -37,13 +34,13 @@ def cancellable(work: Callable[[], T], cancel: Callable[[], object]) -> T:
                     cancel()  # Again and again: the query may not have reached the engine yet.
 
 
-def uninterrupted(work: Callable[[], T]) -> T:
+def uninterrupted[T](work: Callable[[], T]) -> T:
     """The same for a step that must not be cancelled."""
     return cancellable(work, lambda: None)
 
 
 @contextmanager
-def bracketed(begin: Callable[[], T], end: Callable[[T], object]) -> Iterator[T]:
+def bracketed[T](begin: Callable[[], T], end: Callable[[T], object]) -> Iterator[T]:
     """Two short steps that no interrupt cuts in two. `end` runs once, on what `begin` gave."""
     opened: list[T] = []
     try:

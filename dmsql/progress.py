@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+lazy from tqdm import tqdm
+
 _DELAY = 2.0  # Seconds of work before a bar appears.
 
 
@@ -26,7 +28,5 @@ def bar(name: str, total: float | None = None) -> Iterator[Bar]:
     if not is_watched():
         yield _Silent()
         return
-    from tqdm import tqdm  # Here, because most runs never need it.
-
     with tqdm(desc=name, total=total, delay=_DELAY, leave=False, unit="") as shown:
         yield shown

@@ -11,7 +11,7 @@ import decimal
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import sqlglot
@@ -19,8 +19,8 @@ from sqlglot import exp
 
 from dmsql.errors import InvalidArgument
 
-Node: TypeAlias = exp.Expr
-Columns: TypeAlias = Mapping[str, Node]
+type Node = exp.Expr
+type Columns = Mapping[str, Node]
 
 ROWS = "__dm_rows"  # The table that a source's own rows go by in a query.
 

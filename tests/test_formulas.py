@@ -247,7 +247,7 @@ def test_haversine_refuses_swapped_coordinates(compute):
 )
 def test_distances_match_scipy(compute, name, peer):
     a, b = np.random.default_rng(1).integers(-2, 3, size=(2, 50, 9))
-    expected = pytest.approx(list(map(peer, a, b)), abs=1e-12)
+    expected = pytest.approx(list(map(peer, a, b, strict=True)), abs=1e-12)
     assert compute(name, a.tolist(), b.tolist()) == expected
     assert compute(name, a, b) == expected  # Fixed-size arrays.
 
@@ -263,7 +263,9 @@ def test_statistics_match_scipy_and_scikit_learn(compute):
     y, guess = random.normal(10, 3, size=(2, 200))
     label, call = random.integers(3, size=(2, 200))
     shares = np.array(list(Counter(label).values())) / 200
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(label, call, labels=[2])
+    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
+        label, call, labels=[2], average=None
+    )
     for name, columns, expected in [
         ("zscore", [y], stats.zscore(y, ddof=1)),
         ("minmax", [y], (y - y.min()) / np.ptp(y)),

@@ -55,7 +55,7 @@ def test_class_tables_agree_with_scikit_learn(source):
     assert cells["count"].to_list() == metrics.confusion_matrix(y, guess).ravel().tolist()
     table = dmsql.classification_metrics(rows, "Y", "guess")
     assert table["class"].to_list() == cells["predicted"][:5].to_list() == sorted({*y, *guess})
-    expected = metrics.precision_recall_fscore_support(y, guess, zero_division=np.nan)
+    expected = metrics.precision_recall_fscore_support(y, guess, average=None, zero_division=np.nan)
     for name, values in zip(["precision", "recall", "f1", "count"], expected, strict=True):
         np.testing.assert_allclose(table[name].to_numpy(), values, rtol=1e-12)
     accuracy = metrics.accuracy_score(y, guess)

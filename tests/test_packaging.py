@@ -26,6 +26,31 @@ def test_importing_loads_no_compiler_and_no_extra():
     assert heavy.isdisjoint(loaded)
 
 
+def test_help_and_signatures_need_no_extra():
+    script = """
+import inspect, pydoc, sys
+sys.modules.update(dict.fromkeys(["altair", "pyspark", "py4j", "adbc_driver_manager"]))
+import dmsql
+models = [dmsql.Table, dmsql.Model, *dmsql.Model.__subclasses__(), dmsql.Tree, dmsql.KNN]
+for owner in [dmsql, *models]:
+    for name, function in inspect.getmembers(owner, inspect.isfunction):
+        name.startswith("_") or inspect.signature(function)
+print(pydoc.render_doc(dmsql, renderer=pydoc.plaintext))
+"""
+    assert "decision_tree(" in python("-c", script, cwd=ROOT)
+
+
+def test_threads_can_make_their_first_calls_at_once():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import dmsql, polars as pl
+rows = pl.DataFrame({"x": [1.0, 2.0, 11.0, 12.0]})
+fits = ThreadPoolExecutor(8).map(lambda _: rows.dm.kmeans("x", k=2), range(8))
+print(*{tuple(fit.centroids["x"].round(6).sort()) for fit in fits})
+"""
+    assert python("-c", script, cwd=ROOT, timeout=300) == "(1.5, 11.5)\n"
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_runs_outside_the_checkout(way, tmp_path):
     site, package = tmp_path / "site", f"git+{ROOT.as_uri()}"

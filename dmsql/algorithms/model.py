@@ -4,7 +4,7 @@ import html
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import polars as pl
 
@@ -25,7 +25,7 @@ KEYS: Mapping[str, Any] = {
     "rows": pl.Int64,  # In the header: of the whole table, so that a lost row is noticed.
 }
 
-Parts: TypeAlias = Mapping[str, pl.DataFrame]
+type Parts = Mapping[str, pl.DataFrame]
 
 
 class Model(ABC):
@@ -35,7 +35,7 @@ class Model(ABC):
     # By part, the types of its columns. None stands for a type of the user's, as of class labels.
     layout: ClassVar[Mapping[str, Mapping[str, Any]]]
 
-    _kinds: ClassVar[dict[str, type["Model"]]] = {}
+    _kinds: ClassVar[dict[str, type[Model]]] = {}
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):

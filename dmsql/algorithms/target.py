@@ -33,7 +33,7 @@ class Target:
     LAYOUT: ClassVar[Mapping[str, Any]] = {"label": None, "count": pl.Int64}
 
     @classmethod
-    def learn(cls, rows: Source, name: str, classify: bool) -> "Target":
+    def learn(cls, rows: Source, name: str, classify: bool) -> Target:
         """From the training rows of `features.learn`."""
         if not classify:
             return cls(name)
@@ -101,7 +101,7 @@ class Target:
         return pl.DataFrame({"label": labels, "count": self.counts})
 
     @classmethod
-    def from_parts(cls, parts: Parts) -> "Target":
+    def from_parts(cls, parts: Parts) -> Target:
         name, (labels, counts) = parts[HEADER]["target"].item(), parts["class"]
         require(name is not None, "it names no target")
         if labels.is_empty():

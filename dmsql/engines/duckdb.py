@@ -64,20 +64,20 @@ class DuckDB(Engine):
         self._undo: list[str] | None = None  # In a transaction of ours: what to run after it.
 
     @classmethod
-    def on(cls, connection: Connection | None) -> "DuckDB":
+    def on(cls, connection: Connection | None) -> DuckDB:
         if connection is None:
             return cls(lambda sql: private().sql(sql), shared=False)
         return cls(connection.sql)
 
     @classmethod
-    def over(cls, relation: Relation, base_sql: Callable[[], str] | None = None) -> "DuckDB":
+    def over(cls, relation: Relation, base_sql: Callable[[], str] | None = None) -> DuckDB:
         return cls(
             lambda sql: relation if sql == BASE else relation.query(_BASE, sql),
             base_sql or relation.sql_query,
         )
 
     @classmethod
-    def over_frame(cls, frame: pl.DataFrame | pl.LazyFrame) -> "DuckDB":
+    def over_frame(cls, frame: pl.DataFrame | pl.LazyFrame) -> DuckDB:
         return cls(
             lambda sql: private().from_arrow(frame).query(_BASE, sql), _no_query, shared=False
         )
@@ -162,7 +162,7 @@ class DuckDB(Engine):
             self._undo = []
             yield True
 
-    def with_arrays(self, keys: int, sums: int) -> "DuckDB | None":
+    def with_arrays(self, keys: int, sums: int) -> DuckDB | None:
         """If the arrays need a higher setting, it lasts until the snapshot ends."""
         with reporting():
             bits, is_default, locked, threads = self._run(_ARRAY_SETTINGS).fetchall()[0]

@@ -42,7 +42,7 @@ class Engine(ABC):
     def snapshot(self) -> AbstractContextManager[bool]:
         """Let the queries inside see one state of the data. Yields whether they really will."""
 
-    def with_arrays(self, keys: int, sums: int) -> "Engine | None":
+    def with_arrays(self, keys: int, sums: int) -> Engine | None:
         """This engine, if it can feed one scan to several GROUP BYs that need no hash table.
 
         Each groups by `n % k`, where k is at most `keys`. Together they keep `sums` sums.

@@ -14,7 +14,7 @@ from dmsql.errors import InvalidData
 
 _NUMBER = re.compile(r"[+-]?[\d.,:/ -]*\d")  # Dates and times too.
 
-Row = list[str]
+type Row = list[str]
 
 
 class Layout(NamedTuple):

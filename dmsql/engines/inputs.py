@@ -3,7 +3,7 @@
 import os
 import re
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import polars as pl
 
@@ -22,7 +22,7 @@ from dmsql.engines.table import Table
 from dmsql.errors import EngineError, InvalidArgument, InvalidData
 
 # A Polars frame, a DuckDB relation, an Arrow table, a pandas frame, a path or glob, or a Table.
-Data: TypeAlias = Any
+type Data = Any
 
 _UNITS = {"": 1} | {
     f"{prefix}{binary}": (1024 if binary else 1000) ** power

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 from sqlglot import exp
+lazy import adbc_driver_manager
 
 from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
@@ -267,11 +268,9 @@ def _is_costly(select: exp.Select) -> bool:
 
 @contextmanager
 def _reporting() -> Iterator[None]:
-    from adbc_driver_manager import Error
-
     try:
         yield
-    except (Error, OSError) as error:
+    except (adbc_driver_manager.Error, OSError) as error:
         # The driver repeats the query before the server's own message.
         message = re.split(r"(?:ERROR|FATAL):  ", str(error))[-1].partition("\nLINE ")[0]
         message = message.partition("\n. SQLSTATE")[0]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import polars as pl
 
@@ -13,11 +13,11 @@ from dmsql import syntax
 from dmsql.errors import InvalidArgument, InvalidData, UnknownColumn
 from dmsql.syntax import Columns, Node
 
-Names: TypeAlias = str | pl.Expr | Iterable[str]  # Column names, or a Polars selector.
-Rows: TypeAlias = Any  # A frame, a relation or a Table: whichever kind the input was.
-Schema: TypeAlias = Mapping[str, pl.DataType]
-Derivation: TypeAlias = Callable[["Source"], "Source"]
-Computation: TypeAlias = Callable[[pl.DataFrame], pl.DataFrame]
+type Names = str | pl.Expr | Iterable[str]  # Column names, or a Polars selector.
+type Rows = Any  # A frame, a relation or a Table: whichever kind the input was.
+type Schema = Mapping[str, pl.DataType]
+type Derivation = Callable[[Source], Source]
+type Computation = Callable[[pl.DataFrame], pl.DataFrame]
 
 NO_QUERY = "These rows are a frame in Python, so there is no SQL for them. Use .pl()."
 
@@ -117,40 +117,40 @@ class Source(ABC):
                 )
 
     @abstractmethod
-    def select(self, columns: Columns) -> "Source": ...
+    def select(self, columns: Columns) -> Source: ...
 
     @abstractmethod
-    def only(self, names: Sequence[str]) -> "Source":
+    def only(self, names: Sequence[str]) -> Source:
         """`select`, of columns as they are."""
 
-    def with_columns(self, columns: Columns) -> "Source":
+    def with_columns(self, columns: Columns) -> Source:
         """Replace columns in place, and add new ones at the end."""
         return self.select({**syntax.columns(self.schema), **columns})
 
-    def appended(self, columns: Columns) -> "Source":
+    def appended(self, columns: Columns) -> Source:
         """Add columns whose names are known to be new, which spares a look at the schema."""
         return self.with_columns(columns)
 
     @abstractmethod
-    def cast(self, types: Schema) -> "Source":
+    def cast(self, types: Schema) -> Source:
         """Give columns a type that a tree cannot name, such as an Enum, or the engine's nearest."""
 
     @abstractmethod
-    def filter(self, condition: Node) -> "Source": ...
+    def filter(self, condition: Node) -> Source: ...
 
     @abstractmethod
-    def numbered(self, name: str, instead: str = "id") -> "Source":
+    def numbered(self, name: str, instead: str = "id") -> Source:
         """Add the row numbers, from 1. On a warehouse, ask for the argument `instead`."""
 
     @abstractmethod
-    def steady(self) -> "Source":
+    def steady(self) -> Source:
         """The rows in the same order at every reading, even after a join or a grouping."""
 
     @abstractmethod
-    def looked_up(self, key: Node, lookup: pl.DataFrame) -> "Source":
+    def looked_up(self, key: Node, lookup: pl.DataFrame) -> Source:
         """Add the other columns of the lookup's row whose first column equals the key."""
 
-    def mapped(self, derive: Derivation, light: bool = False) -> "Source":
+    def mapped(self, derive: Derivation, light: bool = False) -> Source:
         """`derive(self)`, for rows that go to the user. It must work batch by batch too.
 
         Fetched from DuckDB, the batches come bare and Polars derives, which is faster. A `light`
@@ -158,7 +158,7 @@ class Source(ABC):
         """
         return derive(self)
 
-    def deferred(self, derive: Callable[[], "Source"], schema: Schema) -> "Source":
+    def deferred(self, derive: Callable[[], Source], schema: Schema) -> Source:
         """Rows that take a pass over these to derive. A lazy frame puts that off until it runs."""
         return derive()
 
@@ -172,13 +172,13 @@ class Source(ABC):
     def count(self) -> int: ...
 
     @abstractmethod
-    def query(self, tree: Node, **inputs: pl.DataFrame) -> "Source":
+    def query(self, tree: Node, **inputs: pl.DataFrame) -> Source:
         """A query over these rows, as the table `__dm_rows`, and over the named small frames.
 
         Select what the query needs from a frame first: DuckDB cannot take every name and type.
         """
 
-    def with_arrays(self, keys: int, sums: int) -> "Source | None":
+    def with_arrays(self, keys: int, sums: int) -> Source | None:
         """These rows on `Engine.with_arrays`."""
         return None
 
@@ -189,18 +189,18 @@ class Source(ABC):
     def batches(self, rows: int) -> Iterator[pl.DataFrame]: ...
 
     @abstractmethod
-    def hold(self, row_bytes: int | None = None) -> AbstractContextManager["Source"]:
+    def hold(self, row_bytes: int | None = None) -> AbstractContextManager[Source]:
         """These rows for several passes: in Python if they fit the budget, else in one snapshot.
 
         With no `row_bytes`, they come to Python whatever their size.
         """
 
     @abstractmethod
-    def snapshot(self) -> AbstractContextManager["Source"]:
+    def snapshot(self) -> AbstractContextManager[Source]:
         """These rows in one state for all the passes inside, or an error if their count moves."""
 
     @contextmanager
-    def hold_selected(self, columns: Columns, row_bytes: int | None) -> Iterator["Source"]:
+    def hold_selected(self, columns: Columns, row_bytes: int | None) -> Iterator[Source]:
         """`select`, then `hold`. Local rows come bare, since Polars reads their values sooner."""
         if self.local and (names := syntax.names_in(columns.values())):
             with self.only(names).hold(row_bytes) as rows:
@@ -209,27 +209,27 @@ class Source(ABC):
             with self.select(columns).hold(row_bytes) as rows:
                 yield rows
 
-    def hold_if_local(self, columns: Columns, row_bytes: int) -> AbstractContextManager["Source"]:
+    def hold_if_local(self, columns: Columns, row_bytes: int) -> AbstractContextManager[Source]:
         """The same, for a few passes: a warehouse reduces its rows sooner than it can send them."""
         if self.local:
             return self.hold_selected(columns, row_bytes)
         return self.select(columns).snapshot()
 
     @abstractmethod
-    def refusing(self, faults: Mapping[str, Node]) -> "Source":
+    def refusing(self, faults: Mapping[str, Node]) -> Source:
         """The same rows, or `InvalidData` with the message of a condition that some row meets."""
 
     @abstractmethod
     def computed(
-        self, inputs: Columns, function: Computation, schema: Schema, query: Callable[[], "Source"]
-    ) -> "Source":
+        self, inputs: Columns, function: Computation, schema: Schema, query: Callable[[], Source]
+    ) -> Source:
         """Add the columns that `function` gives for each batch of the inputs.
 
         `query` gives the same in SQL. It serves a warehouse, and `Table.sql`.
         """
 
     @abstractmethod
-    def replaced_by(self, frame: pl.DataFrame) -> "Source":
+    def replaced_by(self, frame: pl.DataFrame) -> Source:
         """Other rows, computed in Python, as a source of the same kind."""
 
     @abstractmethod
@@ -245,7 +245,7 @@ class Source(ABC):
         raise InvalidData(NO_QUERY)
 
     @contextmanager
-    def _same_count(self, before: int) -> Iterator["Source"]:
+    def _same_count(self, before: int) -> Iterator[Source]:
         yield self
         if (after := self.count()) != before:
             raise InvalidData(

@@ -8,6 +8,8 @@ from typing import Any, ClassVar
 
 import polars as pl
 from sqlglot import exp
+lazy from pyspark.sql.conversion import LocalDataToArrowConversion
+lazy from pyspark.sql.pandas.types import to_arrow_schema
 
 from dmsql.engines import warehouse_distances
 from dmsql.engines.dialect import verbatim
@@ -116,8 +118,6 @@ class Spark(Engine):
         self._session = session
 
     def describe(self, sql: str) -> dict[str, pl.DataType]:
-        from pyspark.sql.pandas.types import to_arrow_schema
-
         schema = self._run(f"SELECT * FROM ({sql})", lambda rows: rows.schema)
         return schema_of(to_arrow_schema(schema, timezone="UTC").empty_table())
 
@@ -126,8 +126,6 @@ class Spark(Engine):
         return _in_utc(self._run(sql, lambda rows: rows.toArrow()))
 
     def batches(self, sql: str, rows: int) -> Iterator[pl.DataFrame]:
-        from pyspark.sql.conversion import LocalDataToArrowConversion
-
         log.debug("%s", sql)
         jobs = Jobs(self._session)
         query = jobs.run(lambda: self._session.sql(sql))

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
+
+lazy from py4j.protocol import Py4JError
+lazy from pyspark import inheritable_thread_target
+lazy from pyspark.errors import PySparkException
 
 from dmsql.errors import EngineError
 from dmsql.interrupts import cancellable
-
-T = TypeVar("T")
 
 SETTINGS = {
     # Java only interprets a longer method, which makes a pass five times as slow.
@@ -37,9 +39,7 @@ class Jobs:
         self._tag = partial(context.addJobTag if context else session.addTag, tag)
         self._cancel = partial(context.cancelJobsWithTag if context else session.interruptTag, tag)
 
-    def run(self, work: Callable[[], T]) -> T:
-        from pyspark import inheritable_thread_target
-
+    def run[T](self, work: Callable[[], T]) -> T:
         def tagged() -> T:
             self._tag()
             try:
@@ -66,9 +66,6 @@ class Jobs:
 
 @contextmanager
 def _reporting() -> Iterator[None]:
-    from py4j.protocol import Py4JError
-    from pyspark.errors import PySparkException
-
     try:
         yield
     except (PySparkException, Py4JError, OSError) as error:

@@ -59,7 +59,7 @@ def to_frame(rows: Any) -> pl.DataFrame:
     _require_distinct(rows.column_names)
     for field in filter(_is_foreign, rows.schema):
         raise InvalidData(f"Polars has no type for the column {field.name!r}. Cast it to text.")
-    return pl.DataFrame(list(map(_to_series, rows.schema, rows.columns)))
+    return pl.DataFrame(list(map(_to_series, rows.schema, rows.columns, strict=True)))
 
 
 def _require_distinct(names: list[str]) -> None:

@@ -1,7 +1,6 @@
 """Distances between two lists. A gap in either list gives null."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
 
 import polars as pl
 
@@ -19,7 +18,7 @@ from dmsql.expr.operands import (
 )
 
 # A list column, or the columns and constants that make up the list.
-Vector: TypeAlias = str | pl.Expr | Sequence[Operand]
+type Vector = str | pl.Expr | Sequence[Operand]
 
 EARTH_RADIUS_KM = 6371.0088
 

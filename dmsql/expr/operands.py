@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import polars as pl
 
 from dmsql.errors import InvalidArgument, InvalidData
 
-Operand: TypeAlias = str | pl.Expr | float
+type Operand = str | pl.Expr | float
 
 
 def column(name: str) -> pl.Expr:

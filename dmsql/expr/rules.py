@@ -1,14 +1,13 @@
 """The measures of a rule X -> Y, over a list column of baskets."""
 
 from collections.abc import Collection
-from typing import TypeAlias
 
 import polars as pl
 
 from dmsql.expr.operands import Operand, double, operand, ratio
 
 # The items themselves, or a list column of them.
-Itemset: TypeAlias = str | pl.Expr | Collection[object]
+type Itemset = str | pl.Expr | Collection[object]
 
 
 def support_count(items: Operand, x: Itemset) -> pl.Expr:

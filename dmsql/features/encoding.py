@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,6 @@ from dmsql.engines.source import Source
 from dmsql.errors import InvalidModel, TooLarge
 from dmsql.features.feature import TYPES, Feature, infinities
 from dmsql.syntax import Columns, Node
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MAX_WIDTH = 1_500  # Features, or one-hot columns. PostgreSQL selects at most 1,664.
 _WORTH_THREADS = 50_000  # Rows.
@@ -131,7 +128,7 @@ class Encoding:
         return pl.DataFrame(rows, schema=self.LAYOUT, orient="row")
 
     @classmethod
-    def from_frame(cls, frame: pl.DataFrame) -> "Encoding":
+    def from_frame(cls, frame: pl.DataFrame) -> Encoding:
         features = []
         for name, kind, categories, center, scale, number, category in frame.select(
             list(cls.LAYOUT)
@@ -167,7 +164,7 @@ def _scale_into(scaled: Floats, values: pl.Series, feature: Feature) -> None:
             part /= feature.scale
 
 
-def for_each(function: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
+def for_each[T, R](function: Callable[[T], R], columns: Iterable[T], rows: int) -> list[R]:
     """Map over columns of so many rows, on several threads if that pays."""
     if rows < _WORTH_THREADS:
         return list(map(function, columns))

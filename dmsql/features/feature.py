@@ -48,7 +48,7 @@ class Feature:
     fill: float | str | None = None
 
     @classmethod
-    def of(cls, source: Source, name: str, categorical: bool = False) -> "Feature":
+    def of(cls, source: Source, name: str, categorical: bool = False) -> Feature:
         """A feature of which nothing is learned yet."""
         kind = _type_of(source, name)
         if categorical and kind.startswith("timestamp"):

@@ -31,7 +31,7 @@ class Clusters(NamedTuple):
     sketches: Singles
 
     @staticmethod
-    def of(points: Floats, weights: Floats) -> "Clusters":
+    def of(points: Floats, weights: Floats) -> Clusters:
         center = np.median(points[:: len(points) // 64 + 1], axis=0)
         sketches = (points - center).astype(np.float32)
         rows = np.arange(len(points))

@@ -4,15 +4,13 @@ import hashlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
 
 from dmsql import progress
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Numba's cache watches only a kernel's own file, not the code it calls. So that an upgrade never
 # runs stale machine code, each cached kernel is filed under a digest of them all.
@@ -24,22 +22,22 @@ _DIGEST = hashlib.sha256(b"".join(_SOURCES)).hexdigest()[:12]
 np.empty(30 * 2**20, np.uint8)
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile once, cache on disk, and run without the GIL."""
     return _cached(function)
 
 
-def inlined(function: F) -> F:
+def inlined[F: Callable[..., Any]](function: F) -> F:
     """A small step that is compiled into each kernel that calls it."""
     return cast(F, numba.njit(function, inline="always", error_model="numpy"))
 
 
-def leaf(function: F) -> F:
+def leaf[F: Callable[..., Any]](function: F) -> F:
     """A kernel that allocates nothing. It counts no references, so array views cost nothing."""
     return _cached(function, _nrt=False, forceinline=True, no_cfunc_wrapper=True)
 
 
-def _cached(function: F, **options: bool) -> F:
+def _cached[F: Callable[..., Any]](function: F, **options: bool) -> F:
     function.__qualname__ += f"_{_DIGEST}"
     return cast(F, numba.njit(function, nogil=True, cache=True, error_model="numpy", **options))
 

@@ -12,8 +12,8 @@ from dmsql.kernels import lanes
 from dmsql.kernels.compiler import inlined, kernel, leaf
 from dmsql.kernels.lanes import LANES, Lanes
 
-Labels = NDArray[np.int32]
-Positions = NDArray[np.uint64]
+type Labels = NDArray[np.int32]
+type Positions = NDArray[np.uint64]
 
 _ROUNDING = 2.0**-23  # Twice float32's relative error.
 _UNDERFLOW = 1e-18  # float32 loses distances below this, and squares above the next.

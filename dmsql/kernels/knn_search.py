@@ -1,7 +1,7 @@
 """Exact nearest neighbours: a shortlist from float32 sketches, then the true distances."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from dmsql.kernels.knn_shortlist import SQUARES, Ruler
 from dmsql.kernels.knn_tree import SMALLEST_LEAF, START
 from dmsql.kernels.lanes import LANES
 from dmsql.kernels.ordering import sort_pairs
-
-R = TypeVar("R")
 
 _ROUNDING = 2.0**-24  # The most by which float32 changes a number, relative to it.
 _UNDERFLOW = 2.0**-56  # Covers differences whose squares float32 cannot hold.
@@ -68,7 +66,9 @@ class Index:
         self._ruler = Ruler(_FORMS.get(metric, SQUARES), caps, stretch)
         self._tree = knn_tree.build(self._sketch(points)[0])
 
-    def search(self, queries: Floats, k: int, use: Callable[[Found], R], cells: int = 1) -> list[R]:
+    def search[R](
+        self, queries: Floats, k: int, use: Callable[[Found], R], cells: int = 1
+    ) -> list[R]:
         """Call `use` on the neighbours of one block of queries after another, in no set order.
 
         `cells` is how many numbers `use` needs for each query.
@@ -109,11 +109,11 @@ class Index:
         size = LANES * max(batches, 1)
         room = min((2 * size + 24 * LANES) * (k + 2), most_room)  # Enough, but for many ties.
         blocks = threads.map_blocks(lambda a, b: search_rows(order[a:b], room), len(queries), size)
-        return [part for block in blocks for part in block]
+        return [*block for block in blocks]
 
     def _sketch(self, points: Floats) -> tuple[Singles, Singles]:
         if self._levels:  # Any two values that differ must differ by 1 or more.
-            points = np.column_stack(list(map(_positions, self._levels, points.T)))
+            points = np.column_stack(list(map(_positions, self._levels, points.T, strict=True)))
         sketches, margins = np.empty(points.shape, np.float32), np.empty(len(points), np.float32)
         threads.map_blocks(
             lambda a, b: _round(

@@ -20,7 +20,7 @@ CACHE_LINE = 64  # In bytes.
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
-Lanes = Any  # Exists only inside kernels.
+type Lanes = Any  # Exists only inside kernels.
 
 
 class _LanesType(types.Type):

@@ -12,7 +12,7 @@ import numpy as np
 from dmsql.arrays import Floats, Ints
 from dmsql.kernels.compiler import inlined, kernel, leaf
 
-Advance = Callable[[int], object]  # Told how many more merges are done.
+type Advance = Callable[[int], object]  # Told how many more merges are done.
 
 NOBODY = cast(int, np.int64(-1))  # A plain constant would compile its own copy of each callee.
 NOISE_BITS = 19  # Of a float's 52. The rest are about ten digits.
@@ -27,14 +27,14 @@ class Joins(NamedTuple):
     costs: Floats
 
     @staticmethod
-    def empty(count: int) -> "Joins":
+    def empty(count: int) -> Joins:
         return Joins(np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count))
 
     @staticmethod
-    def concatenate(parts: "list[Joins]") -> "Joins":
+    def concatenate(parts: list[Joins]) -> Joins:
         return Joins(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def of_rows(self, rows: Ints) -> "Joins":
+    def of_rows(self, rows: Ints) -> Joins:
         """The same merges, where cluster `i` stood for `rows[i]`."""
         return Joins(rows[self.first], rows[self.second], self.costs)
 
@@ -52,7 +52,7 @@ class Queue(NamedTuple):
     winners: Ints  # Match m is between m * 2 and m * 2 + 1. The second half is the clusters.
 
     @staticmethod
-    def empty(count: int) -> "Queue":
+    def empty(count: int) -> Queue:
         winners = np.tile(np.arange(count), 2)
         return Queue(np.full(count, NOBODY), np.full(count, np.inf), np.zeros(count), winners)
 

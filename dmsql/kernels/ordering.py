@@ -10,7 +10,7 @@ from dmsql.arrays import Codes, Floats, Ints
 from dmsql.kernels.compiler import kernel, leaf
 from dmsql.kernels.sets import Sets, group
 
-Field = NDArray[np.uint64]
+type Field = NDArray[np.uint64]
 
 _PART = 2**15  # Rows whose fields sort within the cache.
 _MOST_PARTS = 64

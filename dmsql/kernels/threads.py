@@ -6,19 +6,15 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar
 
 import numba
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def count() -> int:
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
-def map_tasks(function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
+def map_tasks[T, R](function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
     """Results in the order of the tasks, or the error of the first that fails.
 
     The caller takes tasks too, so that short work never waits for a thread to wake.
@@ -51,7 +47,7 @@ def map_tasks(function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
     return [results[place] for place in range(len(results))]
 
 
-def map_blocks(function: Callable[[int, int], R], total: int, size: int) -> list[R]:
+def map_blocks[R](function: Callable[[int, int], R], total: int, size: int) -> list[R]:
     """Call `function(start, stop)` on each block of `range(total)`.
 
     The size is the caller's and not one a thread, so that sums do not depend on the thread count.

@@ -25,11 +25,11 @@ class Bins(NamedTuple):
     sums: Floats
 
     @classmethod
-    def empty(cls, histograms: int, room: int, width: int) -> "Bins":
+    def empty(cls, histograms: int, room: int, width: int) -> Bins:
         starts, key = np.zeros(histograms + 1, np.int64), np.empty(room, np.int64)
         return cls(starts, key, np.empty(room), np.empty(room), np.empty((room, width)))
 
-    def trimmed(self) -> "Bins":
+    def trimmed(self) -> Bins:
         used = slice(self.starts[-1])
         return Bins(self.starts, self.key[used], self.low[used], self.high[used], self.sums[used])
 

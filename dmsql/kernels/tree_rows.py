@@ -15,8 +15,8 @@ from dmsql.kernels.ordering import sort_pairs
 from dmsql.kernels.tree_bins import Bins, put
 from dmsql.kernels.tree_scores import COUNT, RESIDUALS, SIZES, SQUARES, add
 
-Codes = NDArray[np.uint16]
-Positions = NDArray[np.uint32]
+type Codes = NDArray[np.uint16]
+type Positions = NDArray[np.uint32]
 
 
 class Coded(NamedTuple):

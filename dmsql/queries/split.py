@@ -108,7 +108,7 @@ class Shuffle:
     def _strata(self) -> int:
         return 1 if self.labels is None else len(self.labels)
 
-    def _keys(self, keyed: pl.DataFrame) -> "Keys":
+    def _keys(self, keyed: pl.DataFrame) -> Keys:
         return kernels.split.Keys(keyed[_NUMBER].to_numpy(), keyed[_STRATUM].to_numpy(), self.seed)
 
     def _drawn(self, keyed: Source) -> Source:

@@ -38,7 +38,8 @@ def cascade(
     `lefts` has the left child of each inner node, and `goes(node, left)` is the test for a side.
     The larger child continues the same CASE, so the nesting is logarithmic at any depth.
     """
-    Chain = tuple[list[tuple[Node, Node]], object, int]  # Its branches from the last, ELSE, size.
+    # Its branches from the last, its ELSE, and its size.
+    type Chain = tuple[list[tuple[Node, Node]], object, int]
     chains: dict[int, Chain] = {leaf: ([], result, 1) for leaf, result in results.items()}
     for node in sorted(lefts, reverse=True):
         left, right = (chains.pop(lefts[node] + side, ([], otherwise, 0)) for side in (0, 1))

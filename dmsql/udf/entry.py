@@ -32,7 +32,7 @@ class Like:
     is_list: bool = False
 
     @classmethod
-    def column(cls, parameter: str, table: str = "source") -> "Like":
+    def column(cls, parameter: str, table: str = "source") -> Like:
         """The type of the column that a parameter names, or of a row number if it is NULL."""
         name = f"coalesce({_quoted(parameter)}, '{ROW}')"
         return cls(f"(SELECT COLUMNS([{name}]) FROM __dm_{table}_rows LIMIT 0)")
@@ -143,7 +143,7 @@ class Entry:
 
     def _unpacked(self) -> str:
         names = [f"__dm_new_{n}" if self.appends else name for n, name in enumerate(self.result, 1)]
-        columns = ", ".join(map(self._received, self.result, names))
+        columns = ", ".join(map(self._received, self.result, names, strict=True))
         cells = "SELECT unnest(__dm_answer) AS __dm_cells{} FROM __dm_returned"
         if not self.appends:
             return f"SELECT {columns} FROM ({cells.format('')})"

@@ -15,7 +15,7 @@ from dmsql.engines.inputs import source_of
 from dmsql.errors import ContinuousTarget
 from dmsql.udf.entry import Entry, Like
 
-Function = Callable[..., pl.DataFrame]
+type Function = Callable[..., pl.DataFrame]
 
 _PREDICTION = "__dm_prediction"
 _TUNING = {"k": pl.Int64, "accuracy": pl.Float64, "rmse": pl.Float64, "chosen": pl.Boolean}

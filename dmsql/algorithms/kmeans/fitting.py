@@ -92,7 +92,7 @@ class Starts:
     sample_size: int
 
     @classmethod
-    def of(cls, init: str, restarts: int, seed: int, largest_k: int) -> "Starts":
+    def of(cls, init: str, restarts: int, seed: int, largest_k: int) -> Starts:
         return cls(
             arguments.one_of("init", init, INITS),
             arguments.whole_number("restarts", restarts, high=MAX_RESTARTS),

@@ -29,7 +29,7 @@ class Members:
         self._centroids: Floats | None = None
 
     @classmethod
-    def of(cls, columns: Floats, centroids: Floats) -> "Members":
+    def of(cls, columns: Floats, centroids: Floats) -> Members:
         members = cls(columns, len(centroids))
         members.follow(centroids, in_order(len(centroids)), centroids[:0])
         return members

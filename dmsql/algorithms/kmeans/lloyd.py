@@ -47,7 +47,7 @@ class Tally:
         self.wss, self.squares = kernels.kmeans.finish(anchors, moments, self.means, self.within)
         self.peak = max(peak, self.squares)
 
-    def __add__(self, change: Floats) -> "Tally":
+    def __add__(self, change: Floats) -> Tally:
         return Tally(self.anchors, self.moments + change, self.peak)
 
     @property
@@ -63,7 +63,7 @@ class Tally:
     def largest_first(self) -> NDArray[np.intp]:
         return np.argsort(-self.sizes, kind="stable")
 
-    def repeats(self, last: "Tally") -> bool:
+    def repeats(self, last: Tally) -> bool:
         """Whether no row changed cluster: equal sizes, and means that differ by rounding alone."""
         if self.sizes.tolist() != last.sizes.tolist():
             return False

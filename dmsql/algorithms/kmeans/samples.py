@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -19,9 +18,6 @@ from dmsql.queries import samples as queries
 from dmsql.queries.samples import CHANCE, COPIES, KEY
 from dmsql.syntax import Node, column, fill
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 _WORTH_THREADS = 20_000  # Values.
 
 
@@ -34,7 +30,7 @@ class Sample:
     chances: Floats
 
     @classmethod
-    def of(cls, training: Training, drawn: pl.DataFrame) -> "Sample":
+    def of(cls, training: Training, drawn: pl.DataFrame) -> Sample:
         copies, chances = (np.array(drawn[name], np.float64) for name in (COPIES, CHANCE))
         return cls(training.encoding.matrix(drawn), copies, chances)
 
@@ -54,7 +50,7 @@ class Sample:
     def tiles(self) -> Floats:
         return kernels.seeding.as_tiles(self.columns)
 
-    def map(self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
+    def map[T, R](self, function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
         """Run tasks on this sample, on threads if it is large enough to pay for them."""
         if self.columns.size < _WORTH_THREADS:
             return list(map(function, tasks))
@@ -88,7 +84,7 @@ class Sample:
             and (expected.sizes <= 2 * tally.sizes).all()
         )
 
-    def thinned(self, size: int, seed: int) -> "Sample":
+    def thinned(self, size: int, seed: int) -> Sample:
         """About `size` of these rows, favouring both those that stand for many and the others."""
         if len(self) <= size:
             return self

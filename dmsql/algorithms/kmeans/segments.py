@@ -46,7 +46,7 @@ def profiles(encoding: Encoding, means: Floats) -> pl.DataFrame:
             values = [list(map(moments.original, block[:, 0]))]
         else:
             values = [block[:, 0]]
-        columns += map(pl.Series, names, values)
+        columns += map(pl.Series, names, values, strict=True)
     return pl.DataFrame(columns)
 
 

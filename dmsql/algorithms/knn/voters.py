@@ -60,7 +60,7 @@ class Voters:
         predictions = np.full((len(ks), len(points) + 1), np.nan)
         probabilities = np.full((len(request.probabilities), len(points) + 1), np.nan)
 
-        def count(found: "Found") -> None:
+        def count(found: Found) -> None:
             for position, k in enumerate(ks):
                 with np.errstate(invalid="ignore"):  # Gower may find no row to compare with.
                     predictions[position, found.rows], shares = self._count(found, k, request)
@@ -76,7 +76,7 @@ class Voters:
         points, _, point_of = _distinct(self.space, values, np.zeros(values.height, np.int64))
         askers, listed = np.bincount(point_of + 1)[1:], []
 
-        def seated(found: "Found") -> pl.DataFrame:
+        def seated(found: Found) -> pl.DataFrame:
             votes = self._weigh(found, k)
             point, counts = np.repeat(found.rows, np.diff(found.ends)), self._counts[found.points]
             listed.append(np.sum(askers[point] * counts, where=votes.seats > 0))
@@ -109,10 +109,10 @@ class Voters:
         return voters if self.seed is None else voters.with_columns(lot=self._lots)
 
     @cached_property
-    def _index(self) -> "Index":
+    def _index(self) -> Index:
         return kernels.knn_search.Index(self._points, self.space.code, self.space.numbers)
 
-    def _weigh(self, found: "Found", k: int) -> "Votes":
+    def _weigh(self, found: Found, k: int) -> Votes:
         if found.distances.max(initial=0) == np.inf:
             raise InvalidData(
                 "A row is so far from its neighbours that the distance overflows float64. "
@@ -120,7 +120,7 @@ class Voters:
             )
         return kernels.knn_votes.weigh(found, self._counts, k, self.by_distance, TOLERANCE)
 
-    def _count(self, found: "Found", k: int, request: Request) -> tuple[Floats, Floats]:
+    def _count(self, found: Found, k: int, request: Request) -> tuple[Floats, Floats]:
         """The prediction for each query, and the share of the vote by class and query."""
         votes = self._weigh(found, k)
         classes = self._classes.take(found.points)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Itemsets(NamedTuple):
-    sets: "Sets"  # Of places in `names`. Each set is sorted, but the sets are in no order.
+    sets: Sets  # Of places in `names`. Each set is sorted, but the sets are in no order.
     counts: Ints
     names: pl.Series
     sides: Flags  # For each side of a rule, the names that may stand on it.
@@ -65,14 +65,14 @@ def apriori(rows: BasketRows, search: Search) -> Itemsets:
 
 
 def _finish(
-    baskets: "Sets",
+    baskets: Sets,
     level: Level,
     counts: Ints,
     places: Codes,
     sides: Flags,
     needed: int,
     search: Search,
-) -> tuple["Sets", Ints]:
+) -> tuple[Sets, Ints]:
     """The results of this level's size and larger, from the kernel."""
     items = level.items[np.argsort(counts[level.items], kind="stable")]
     ranks = np.full(len(counts), -1, np.int32)

@@ -32,7 +32,7 @@ def row_bytes(rows: BasketRows) -> int:
     return int(_ROW_BYTES * (1 + items // max(count, 1)))
 
 
-def count_items(rows: BasketRows, source: Source, search: Search) -> "HeldBaskets | EngineBaskets":
+def count_items(rows: BasketRows, source: Source, search: Search) -> HeldBaskets | EngineBaskets:
     return (
         HeldBaskets(rows, source.collect()) if source.held else EngineBaskets(rows, source, search)
     )
@@ -59,7 +59,7 @@ class HeldBaskets:
         self._baskets, self.counts = kernels.baskets.gather(ids, codes, len(names))
         self.names, self.total = names.cast(rows.dtype), self._baskets.total
 
-    def fetch(self, level: Level) -> "Sets":
+    def fetch(self, level: Level) -> Sets:
         return self._baskets
 
 
@@ -77,7 +77,7 @@ class EngineBaskets:
             raise InvalidData(rows.gap_message if gaps else _NO_ROWS)
         self._long, self._search = rows.long(source), search
         self._needed = search.needed(self.total)
-        listed = [item for side in search.listed.values() for item in side]
+        listed = [*side for side in search.listed.values()]
         query = queries.item_counts(self._needed, listed, exact=search.deepest == 1)
         items = self._long.query(query).collect()
         items = items.with_columns(plain(items["item"]).cast(rows.dtype)).drop_nulls()
@@ -88,7 +88,7 @@ class EngineBaskets:
     def fit(self, level: Level) -> bool:
         return bool(self.counts[level.items].sum() * _CODE_BYTES <= self._long.memory)
 
-    def fetch(self, level: Level) -> "Sets":
+    def fetch(self, level: Level) -> Sets:
         """The baskets that could hold a set of this level, cut down to its items."""
         coded = self._coded(level.items, level.size).select(syntax.columns(["items"]))
         return as_sets(coded.collect().to_series())

@@ -20,7 +20,7 @@ class Level(NamedTuple):
     def items(self) -> Codes:
         return np.flatnonzero(np.bincount(self.codes.ravel())).astype(np.int32)
 
-    def of_kind(self, kind: str, following: "Level | None") -> "Level":
+    def of_kind(self, kind: str, following: Level | None) -> Level:
         """A closed set has no superset that is as common, and a maximal one has none."""
         if following is None or kind == "all":
             return self

@@ -1,7 +1,7 @@
 """Frequent itemsets and association rules."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,6 @@ from dmsql.engines.inputs import Data, source_of
 if TYPE_CHECKING:
     from dmsql.kernels.rules import Wanted
 
-T = TypeVar("T")
 
 _BLOCK = 2**16
 _FEWER_RULES = ", or ask for fewer rules with min_confidence, max_consequent or consequent"
@@ -114,7 +113,7 @@ def _in_dictionary_order(found: Itemsets) -> Itemsets:
     )
 
 
-def _derive(found: Itemsets, wanted: "Wanted", search: Search) -> Iterator[Codes]:
+def _derive(found: Itemsets, wanted: Wanted, search: Search) -> Iterator[Codes]:
     """The rules in batches, for as long as the work stays within its limit."""
     steps = len(found.sets.items) // 2  # Linking each set to its parts comes first.
     batches = kernels.rules.derive(found.sets, found.counts, found.sides, wanted)
@@ -162,7 +161,7 @@ def _describe_rules(rules: Codes, found: Itemsets) -> pl.DataFrame:
     return pl.DataFrame([*sides, *measures])
 
 
-def _in_blocks(columns: NDArray[Any], work: Callable[[NDArray[Any]], T]) -> list[T]:
+def _in_blocks[T](columns: NDArray[Any], work: Callable[[NDArray[Any]], T]) -> list[T]:
     """On all cores, and with intermediate results that stay in the cache."""
     total = max(columns.shape[-1], 1)  # With no columns, there is still an empty result.
     return kernels.threads.map_blocks(lambda a, b: work(columns[..., a:b]), total, _BLOCK)

@@ -28,7 +28,7 @@ class BasketRows:
     is_list: bool
 
     @classmethod
-    def of(cls, source: Source, basket: str | None, item: str) -> "BasketRows":
+    def of(cls, source: Source, basket: str | None, item: str) -> BasketRows:
         item = source.column(item, "item")
         dtype = source.schema[item]
         is_list = isinstance(dtype, pl.List | pl.Array)
@@ -108,7 +108,7 @@ def encode(values: pl.Series) -> tuple[Codes, pl.Series]:
     return encoded.indices.fill_null(-1).to_numpy().copy(), pl.Series(encoded.dictionary)
 
 
-def as_lists(sets: "Sets", chosen: NDArray[Any], names: pl.Series) -> pl.Series:
+def as_lists(sets: Sets, chosen: NDArray[Any], names: pl.Series) -> pl.Series:
     """The chosen sets as lists of names."""
     starts, codes = kernels.sets.take(sets, chosen)
     values = _portable(names).gather(pl.Series(codes.view(np.uint32)))
@@ -116,7 +116,7 @@ def as_lists(sets: "Sets", chosen: NDArray[Any], names: pl.Series) -> pl.Series:
     return lists if values.dtype == names.dtype else lists.cast(pl.List(names.dtype))
 
 
-def as_sets(lists: pl.Series, names: pl.Series | None = None) -> "Sets":
+def as_sets(lists: pl.Series, names: pl.Series | None = None) -> Sets:
     """A column of lists of codes, or of items that are among the sorted `names`."""
     starts = np.concatenate([[0], np.cumsum(lists.list.len().to_numpy(), dtype=np.int64)])
     codes = flatten(lists) if names is None else names.search_sorted(flatten(lists))
@@ -127,7 +127,7 @@ def flatten(lists: pl.Series) -> pl.Series:
     return lists.explode(empty_as_null=False, keep_nulls=False)
 
 
-def prefix_tree(sets: "Sets", width: int, stop_from: int) -> queries.PrefixTree:
+def prefix_tree(sets: Sets, width: int, stop_from: int) -> queries.PrefixTree:
     """Of sorted sets of codes under `width`. A walk may stop after `stop_from` items or more."""
     sizes, nodes, made, edges = sets.sizes, np.zeros(sets.total, np.int64), 1, {}
     for level in range(sizes.max(initial=0)):

@@ -37,7 +37,7 @@ class Search:
         max_itemsets: int,
         kind: str = "all",
         **listed: pl.Series,
-    ) -> "Search":
+    ) -> Search:
         return cls(
             share("min_support", min_support),
             None if min_count is None else limit("min_count", min_count),

@@ -4,8 +4,6 @@ They arrive as *cells*: a frame with a `node`, a `key`, limits `low` and `high` 
 the `rows` of a class `y`, or else the rows and a regression's sums.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -25,7 +23,7 @@ from dmsql.queries import tree_histograms as queries
 if TYPE_CHECKING:
     from dmsql.kernels.tree_bins import Bins
 
-Ranges = Mapping[int, Sequence[tuple[int, float, float]]]  # By node: a feature, low and high.
+type Ranges = Mapping[int, Sequence[tuple[int, float, float]]]  # By node: a feature, low and high.
 
 _MOST_RANGES = 256  # In one query's filter.
 _LIKELY = 4  # A bin whose climb is this many times what chance gives seldom holds the split.

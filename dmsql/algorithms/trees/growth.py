@@ -22,7 +22,7 @@ class Rows(Protocol):
     def keep(self, nodes: Ints) -> None:
         """Close the other nodes."""
 
-    def fitting(self, groups: Groups, depth: float) -> Sequence[tuple[Ints, Callable[[], "Rows"]]]:
+    def fitting(self, groups: Groups, depth: float) -> Sequence[tuple[Ints, Callable[[], Rows]]]:
         """Once it is time to bring the rows into memory: sets of nodes, and how to fetch each."""
 
     def divide(self, groups: Groups, last: bool) -> tuple[Splits, Floats]:
@@ -32,7 +32,7 @@ class Rows(Protocol):
         """Each node's sum of residuals, sum of their squares, and least and greatest target."""
 
 
-Level = tuple[Groups, Splits]
+type Level = tuple[Groups, Splits]
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,8 @@
 """The rows of a growing tree, held in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,15 +15,14 @@ if TYPE_CHECKING:
     from dmsql.kernels.tree_bins import Bins
     from dmsql.kernels.tree_rows import Coded, Positions, Spans
 
-T = TypeVar("T")
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+type Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 BATCH_SUMS = 1 << 18  # The histograms of one task stay in the processor's cache.
 MOST_SUMS = 1 << 23  # One node's stay under this, whatever the features and classes.
 THREADED_VALUES = 1 << 18  # Less work than this is not worth sharing out.
 
 
-def _in_turn(function: Callable[[Any], T], tasks: Iterable[Any]) -> list[T]:
+def _in_turn[T](function: Callable[[Any], T], tasks: Iterable[Any]) -> list[T]:
     return [function(task) for task in tasks]
 
 

@@ -1,7 +1,5 @@
 """A tree as flat arrays, and its pruning."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, fields, replace

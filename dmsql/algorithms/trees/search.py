@@ -1,7 +1,5 @@
 """The exact best split of each node, from histograms that are refined where it could hide."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 

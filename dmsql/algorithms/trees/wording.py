@@ -24,7 +24,7 @@ class Condition(NamedTuple):
     only: frozenset[float] | None = None  # Codes of categories.
     never: frozenset[float] = frozenset()
 
-    def __and__(self, other: "Condition") -> "Condition":
+    def __and__(self, other: Condition) -> Condition:
         limits = [only for only in (self.only, other.only) if only is not None]
         never = self.never | other.never
         only = frozenset.intersection(*limits) - never if limits else None
