@@ -29,7 +29,7 @@ class Job:
     compare_interfaces: bool = True  # Whether `agree` also takes our other results.
     reading: Mapping[str, Contender] = field(default_factory=dict)  # An interface's bare fetch.
     spread: float | None = None  # The target for each Python interface, in times the best one.
-    least_runs: int = 1  # Of each side, however slow. Java takes several to reach its speed.
+    rounds: int = 1  # The sides take turns, so that neither has the warmer Java to itself.
 
 
 @dataclass(frozen=True)

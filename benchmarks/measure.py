@@ -14,22 +14,32 @@ _MOST_RUNS = 9
 def measure(job):
     """The best time of each contender, whether they agree, and our peak memory."""
     given = job.make()
-    ours, peers, megabytes, agree = {}, {}, None, True
     reset_peak()
+    rounds = [_round(job, given) for _ in range(job.rounds)]
+    best = {
+        side: {name: min(each[side][name] for each in rounds) for name in rounds[0][side]}
+        for side in ("ours", "peers")
+    }
+    reading = {name: _best(read, given)[0] for name, read in job.reading.items()}
+    agree = all(each["agree"] for each in rounds)
+    return {**best, "reading": reading, "agree": agree, "peak": rounds[0]["peak"]}
+
+
+def _round(job, given):
+    ours, peers, megabytes, agree = {}, {}, None, True
     for name, contender in job.ours.items():
-        ours[name], result = _best(contender, given, job.least_runs)
+        ours[name], result = _best(contender, given)
         if len(ours) == 1:
             megabytes, answer = in_use("VmHWM"), result
         elif job.agree and job.compare_interfaces:
             agree &= bool(job.agree(answer, result))
     for name, contender in job.peers.items():
-        peers[name], result = _best(contender, given, job.least_runs)
+        peers[name], result = _best(contender, given)
         agree &= job.agree is None or bool(job.agree(answer, result))
-    reading = {name: _best(read, given)[0] for name, read in job.reading.items()}
-    return {"ours": ours, "peers": peers, "reading": reading, "agree": agree, "peak": megabytes}
+    return {"ours": ours, "peers": peers, "agree": agree, "peak": megabytes}
 
 
-def _best(contender, given, least_runs=1):
+def _best(contender, given):
     """Both sides get the same rule, and a run that had to compile does not count."""
     times = []
     while len(times) < _MOST_RUNS:
@@ -40,7 +50,7 @@ def _best(contender, given, least_runs=1):
             result = contender(given)
             seconds = time.perf_counter() - start
         times += [] if compiled.buffer else [seconds]
-        if len(times) >= least_runs and (times[0] > _SLOW or sum(times[1:]) > _ENOUGH):
+        if times and (times[0] > _SLOW or sum(times[1:]) > _ENOUGH):
             break
     return min(times), result
 

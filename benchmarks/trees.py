@@ -260,7 +260,7 @@ LARGE = [
             {"MLlib": mllib},
             same_leading_feature,
             speedup=1,
-            least_runs=3,
+            rounds=3,
         )
         # Over four times the budget. The last is too far over it for any node to be fetched.
         for millions, megabytes in [(2, 40), (4, 64), (12, 256), (12, 32)]
